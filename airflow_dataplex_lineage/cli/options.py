@@ -1,0 +1,37 @@
+"""Options and exit statuses that several subcommands share."""
+
+from __future__ import annotations
+
+import argparse
+import enum
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from airflow_dataplex_lineage.settings import Settings
+
+
+class Exit(enum.IntEnum):
+    """The command's exit statuses."""
+
+    OK = 0
+    FINDINGS = 1
+    BAD_INPUT = 2
+    UNKNOWN = 3
+
+
+def add_service_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that say which project and location to talk to, and as whom."""
+    group = parser.add_argument_group("service (defaults come from Airflow's [dataplex_lineage] section)")
+    group.add_argument("--project", dest="project_id", metavar="PROJECT", help="project id or number")
+    group.add_argument("--location", action="append", help="such as us or europe-west1; repeat it for searches")
+    group.add_argument("--spool", help="folder or gs:// URL that holds unsent events")
+    group.add_argument("--gcp-conn-id", help="Airflow connection to use in place of default credentials")
+    group.add_argument("--impersonation-chain", action="append", metavar="ACCOUNT", help="account to act as")
+    group.add_argument("--endpoint", help="'regional', or a host that serves the API")
+
+
+def settings_from(args: argparse.Namespace, **more: Any) -> Settings:
+    """Resolve the settings, taking as an argument every option that has the name of one."""
+    from airflow_dataplex_lineage.settings import OPTIONS, Settings
+
+    return Settings.resolve(**({key: value for key, value in vars(args).items() if key in OPTIONS} | more))

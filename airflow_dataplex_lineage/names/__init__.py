@@ -1,0 +1,40 @@
+"""Fully qualified names (FQNs): parse, quote, and map from OpenLineage, Assets and table ids.
+
+An FQN travels through the package as a plain string.
+"""
+
+from airflow_dataplex_lineage.names.bigquery import (
+    BigQueryName,
+    bigquery_name,
+    covers,
+    is_scratch,
+    is_shard,
+    split_table_id,
+)
+from airflow_dataplex_lineage.names.fqn import MAX_FQN_LENGTH, PREFIXES, build_fqn, parse_fqn, quote
+from airflow_dataplex_lineage.names.openlineage import Dataset, sendable_dataset, service_fqn
+from airflow_dataplex_lineage.names.spellings import canonical, spellings
+from airflow_dataplex_lineage.names.targets import Target, is_container, parse_target, parse_targets
+
+__all__ = [
+    "MAX_FQN_LENGTH",
+    "PREFIXES",
+    "BigQueryName",
+    "Dataset",
+    "Target",
+    "bigquery_name",
+    "build_fqn",
+    "canonical",
+    "covers",
+    "is_container",
+    "is_scratch",
+    "is_shard",
+    "parse_fqn",
+    "parse_target",
+    "parse_targets",
+    "quote",
+    "sendable_dataset",
+    "service_fqn",
+    "spellings",
+    "split_table_id",
+]

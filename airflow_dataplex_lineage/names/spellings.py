@@ -1,0 +1,94 @@
+"""The service matches names exactly, and one table can be stored under several. This lists them."""
+
+from __future__ import annotations
+
+import re
+
+from airflow_dataplex_lineage.errors import InputError
+from airflow_dataplex_lineage.names.bigquery import BigQueryName, bigquery_name, shard_stem, split_decorator
+from airflow_dataplex_lineage.names.fqn import MAX_FQN_LENGTH, build_fqn, parse_fqn, quote
+
+# Most names in a large graph are of this kind, and have one spelling.
+_PLAIN_TABLE = re.compile(r"bigquery:[\w-]+\.\w+\.[\w-]+")
+# Where people put the star of a wildcard: first, at an underscore, or before a number.
+_STAR_POSITIONS = re.compile(r"^|(?=_)|(?<=_)|(?<=\D)(?=\d)")
+
+
+def canonical(fqn: str) -> str:
+    """Return the one name under which we report a node: no decorator and no needless backticks."""
+    if _PLAIN_TABLE.fullmatch(fqn):
+        return fqn
+    try:
+        prefix, parts = parse_fqn(fqn)
+    except InputError:  # A system newer than our table: its name is still a name.
+        return fqn
+    if prefix == "custom":
+        return f"custom:{parts[0]}"
+    if prefix == "bigquery" and len(parts) >= 3:
+        if ":" in parts[-3]:  # A domain-scoped project that was split at its dots.
+            parts = [".".join(parts[:-2]), *parts[-2:]]
+        parts[-1] = split_decorator(parts[-1])[0]
+    return build_fqn(prefix, *parts)
+
+
+def spellings(fqn: str, *, is_target: bool = False) -> list[str]:
+    """List the names, its own first, whose links are also links of this canonical name.
+
+    :param is_target: Also list the wildcards that could match a table that is no date shard. That costs
+        a few more searches a name, so it is done only for what is about to be destroyed.
+    """
+    if not is_target and _PLAIN_TABLE.fullmatch(fqn) and not shard_stem(fqn):
+        return [fqn]
+    name = bigquery_name(fqn)
+    others = _bigquery_spellings(name, is_target) if name else _other_spellings(fqn)
+    return [spelling for spelling in dict.fromkeys([fqn, *others]) if len(spelling) <= MAX_FQN_LENGTH]
+
+
+def _bigquery_spellings(name: BigQueryName, is_target: bool) -> list[str]:
+    table = name.table
+    if not table or name.subtype == "routine":
+        return []
+    stems: list[str] = []
+    before_star: list[str] = []
+    if name.subtype == "sharded" or table.endswith("*"):
+        bare = table.removesuffix("*").removesuffix("_")
+        stems = before_star = [f"{bare}_", bare]
+    elif stem := shard_stem(table):
+        stems = [stem, stem.removesuffix("_")]
+        before_star = [*stems, *(table[:end] for end in range(len(stem) + 1, len(table)))]
+    if is_target:
+        before_star = [*before_star, *(table[: match.start()] for match in _STAR_POSITIONS.finditer(table))]
+    found = [name._replace(table=stem, subtype="sharded").fqn for stem in stems if stem]
+    found += [name._replace(table=f"{start}*", subtype="").fqn for start in before_star]
+    if ":" in name.project and not name.subtype:  # How the service splits a domain-scoped project is unknown.
+        found.append(build_fqn("bigquery", *name.project.split("."), name.dataset, table))
+    return found
+
+
+def _other_spellings(fqn: str) -> list[str]:
+    try:
+        prefix, parts = parse_fqn(fqn)
+    except InputError:
+        return []
+    if prefix == "custom":  # Whether the service quotes a custom name is unknown.
+        return [f"custom:{quote(parts[0])}"]
+    if prefix == "hdfs":  # The service has been seen to store HDFS paths under `dbfs:`.
+        return [build_fqn("dbfs", *parts)]
+    if prefix == "db2":  # Whether the port is kept is unknown.
+        return [build_fqn(prefix, parts[0].partition(":")[0], *parts[1:])]
+    if prefix in ("gcs", "s3") and len(parts) == 2:
+        return [build_fqn(prefix, parts[0], *([path] if path else [])) for path in _enclosing_paths(parts[1])]
+    return []
+
+
+def _enclosing_paths(path: str) -> list[str]:
+    """List how a read of this object is recorded when it goes through a wildcard: as that, or as its folder."""
+    bare = path.rstrip("/")
+    *folders, file = bare.split("/")
+    found = [bare, f"{bare}/"] if "." not in file else []
+    for depth in range(len(folders), -1, -1):
+        folder = "".join(f"{part}/" for part in folders[:depth])
+        found += [folder.removesuffix("/"), folder, f"{folder}*"]
+        if "." in file:
+            found.append(f"{folder}*.{file.rpartition('.')[2]}")
+    return found

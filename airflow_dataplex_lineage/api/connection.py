@@ -1,0 +1,120 @@
+"""Where calls go, and as whom."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.pacing import Pacer, documented_quota
+from airflow_dataplex_lineage.errors import DataplexLineageError, InputError, ServiceError
+from airflow_dataplex_lineage.settings import Settings, values
+
+if TYPE_CHECKING:
+    from google.auth.credentials import Credentials
+
+EMULATOR_VARIABLE = "DATAPLEX_LINEAGE_EMULATOR_HOST"
+SCOPES = ("https://www.googleapis.com/auth/cloud-platform",)
+
+
+def parent_path(project: object, location: object) -> str:
+    """Build ``projects/P/locations/L``. The service reports a bad one as a missing method, so check it here."""
+    try:
+        return f"projects/{values.project(project)}/locations/{values.location(location)}"
+    except ValueError as error:
+        raise InputError(f"Cannot use project {project!r} with location {location!r}. {error}") from None
+
+
+def default_credentials(impersonation_chain: Sequence[str] = (), quota_project_id: str | None = None) -> Credentials:
+    """Return Google's default credentials, acting as the last account of the chain if there is one."""
+    import google.auth
+
+    credentials: Any = google.auth.default(scopes=SCOPES)[0]
+    if impersonation_chain:
+        from google.auth import impersonated_credentials
+
+        *delegates, account = impersonation_chain
+        credentials = impersonated_credentials.Credentials(credentials, account, SCOPES, delegates or None)
+    found: Credentials = credentials.with_quota_project(quota_project_id) if quota_project_id else credentials
+    return found
+
+
+class Connection:
+    """The endpoint, credentials and pacing that calls share. It is lazy, thread-safe, and starts afresh in a fork.
+
+    :param find_credentials: Called once, when credentials are first needed. Default: Google's default credentials.
+    """
+
+    def __init__(self, settings: Settings, find_credentials: Callable[[], Credentials] | None = None) -> None:
+        self.settings = settings
+        self.emulator_host = os.environ.get(EMULATOR_VARIABLE, "").strip().removeprefix("http://").rstrip("/")
+        self._find_credentials = find_credentials or (
+            lambda: default_credentials(settings.impersonation_chain, settings.quota_project_id)
+        )
+        self._credentials: Credentials | None = None
+        self._per_process: dict[tuple[int, object], Any] = {}
+
+    def shared(self, key: object, build: Callable[[], Any]) -> Any:
+        """Return this process's one instance of something that must not cross a fork, such as a lock or a pool."""
+        slot = (os.getpid(), key)
+        return self._per_process[slot] if slot in self._per_process else self._per_process.setdefault(slot, build())
+
+    def url(self, resource: str) -> str:
+        """Return the scheme and host that serve a ``projects/P/locations/L...`` resource."""
+        if self.emulator_host:
+            return f"http://{self.emulator_host}"
+        universe = os.environ.get("GOOGLE_CLOUD_UNIVERSE_DOMAIN") or "googleapis.com"
+        endpoint = self.settings.endpoint or f"datalineage.{universe}"
+        if endpoint == "regional":
+            endpoint = f"datalineage.{resource.split('/')[3]}.rep.{universe}"
+        return endpoint.rstrip("/") if "://" in endpoint else f"https://{endpoint}"
+
+    def pacer(self, bucket: str, resource: str) -> Pacer:
+        """Return the pacer of one quota bucket in the resource's project and location."""
+        _, project, _, location = resource.split("/")[:4]
+        # An emulator has no quota until it says so, and the streaming search has no documented one.
+        unpaced = self.emulator_host or bucket == "stream"
+        quota = self.settings.requests_per_minute or (None if unpaced else documented_quota(bucket, location))
+        pacer: Pacer = self.shared((bucket, project, location), lambda: Pacer(quota))
+        return pacer
+
+    def credentials(self, deadline: Deadline) -> Credentials:
+        """Return credentials with a valid token. BigQuery and Cloud Storage calls use them too."""
+        if self._credentials is not None and self._credentials.valid:
+            return self._credentials
+        return deadline.run(lambda: self._refreshed(deadline), "getting Google credentials")
+
+    def headers(self, deadline: Deadline) -> dict[str, str]:
+        """Return the headers that authorise a lineage call. The emulator needs none."""
+        headers: dict[str, str] = {}
+        if not self.emulator_host and (credentials := self.credentials(deadline)).token:
+            credentials.apply(headers)
+        return headers
+
+    def _refreshed(self, deadline: Deadline) -> Credentials:
+        from google.auth import exceptions
+
+        lock = self.shared("credentials", threading.Lock)
+        if not lock.acquire(timeout=deadline.left()):
+            raise deadline.missed("getting Google credentials")
+        try:
+            if self._credentials is None:
+                self._credentials = self._find_credentials()
+            if not self._credentials.valid:
+                from google.auth.transport.requests import Request
+
+                self._credentials.refresh(Request())
+            return self._credentials
+        except DataplexLineageError:
+            raise
+        except Exception as error:  # Hooks, secret backends and key files each raise their own kinds.
+            raise ServiceError(
+                f"Cannot get Google credentials: {error}",
+                "Check gcp_conn_id and impersonation_chain, or the default credentials of this machine.",
+                reason="CREDENTIALS",
+                transient=isinstance(error, exceptions.TransportError) or getattr(error, "retryable", False),
+            ) from error
+        finally:
+            lock.release()

@@ -1,0 +1,57 @@
+"""One deadline for everything that a piece of work waits on."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from airflow_dataplex_lineage.errors import ServiceError
+
+T = TypeVar("T")
+
+
+class Deadline:
+    """A moment, some seconds from now, after which nothing more is tried."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self._end = time.monotonic() + seconds
+
+    def left(self) -> float:
+        """Return the seconds that remain, and 0 once it has passed."""
+        return max(0.0, self._end - time.monotonic())
+
+    def within(self, seconds: float) -> Deadline:
+        """Return the earlier of this deadline and one ``seconds`` from now."""
+        return self if self.left() <= seconds else Deadline(seconds)
+
+    def missed(self, doing: str) -> ServiceError:
+        """Return the error for work that this deadline cut short."""
+        return ServiceError(
+            f"The deadline of {self.seconds:g} s passed while {doing}.",
+            "Try again, or allow more time.",
+            reason="DEADLINE",
+            transient=True,
+        )
+
+    def run(self, work: Callable[[], T], doing: str) -> T:
+        """Run work that has no timeout of its own, such as a credential look-up, and abandon it if it is late."""
+        results: list[T] = []
+        errors: list[BaseException] = []
+
+        def keep_outcome() -> None:
+            try:
+                results.append(work())
+            except BaseException as error:
+                errors.append(error)
+
+        thread = threading.Thread(target=keep_outcome, daemon=True, name="dataplex-lineage")
+        thread.start()
+        thread.join(self.left())
+        if errors:
+            raise errors[0]
+        if not results:
+            raise self.missed(doing)
+        return results[0]

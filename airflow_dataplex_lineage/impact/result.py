@@ -1,0 +1,177 @@
+"""What an audit, a trace and a field search return. Reports are rendered from these alone."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from airflow_dataplex_lineage.names import Target
+
+CERTAIN, POSSIBLE = "certain", "possible"
+
+
+class Verdict(enum.StrEnum):
+    """Whether a destructive step may go ahead. Only ``clear`` says yes."""
+
+    CLEAR = "clear"
+    BLOCKED = "blocked"
+    UNKNOWN = "unknown"
+
+
+class Gap(NamedTuple):
+    """Something that could not be looked at."""
+
+    reason: str
+    remedy: str
+    transient: bool = False
+    """Whether trying again, with nothing changed, may close it."""
+
+
+class ColumnLink(NamedTuple):
+    """An affected column of the step before, and the consumer's column that it feeds."""
+
+    source: str
+    target: str | None
+    """``None`` where SQL shows the use but no column link says where it goes."""
+    dependency: str | None
+    """``copy`` or ``transform``, where known."""
+
+
+class Consumer(NamedTuple):
+    """Something that depends on a target."""
+
+    name: str
+    """An FQN, or ``reader:...`` for jobs that read a target and write no table."""
+    depth: int
+    certainty: str
+    evidence: tuple[str, ...]
+    """Any of ``lineage``, ``views`` and ``jobs``."""
+    via: str
+    """The step before on a shortest path: a target, another consumer, or a node that was set aside."""
+    last_seen: datetime | None = None
+    kind: str = ""
+    """Such as ``view``, ``routine``, ``reader``, ``card`` or ``metric``; empty where the name says all we know."""
+    label: str = ""
+    """A readable name, where it is not the FQN."""
+    processes: tuple[str, ...] = ()
+    """What makes it read the step before: DAGs, BigQuery jobs, accounts."""
+    columns: tuple[ColumnLink, ...] = ()
+    note: str = ""
+    """Why it counts, or why it is only possible, where that is not obvious."""
+
+
+class SetAside(NamedTuple):
+    """A node that was found and does not count."""
+
+    name: str
+    reason: str
+    via: str
+    depth: int
+
+
+class Writer(NamedTuple):
+    """Someone who recently wrote to a target. Writers never block, but their jobs will fail or bring it back."""
+
+    target: str
+    who: str
+    jobs: int
+    last_seen: datetime | None
+
+
+class WaiverUse(NamedTuple):
+    """A waiver that matched something."""
+
+    consumer: str
+    """Its name or glob."""
+    reason: str
+    expires: datetime
+    matched: tuple[str, ...]
+    expired: bool
+    """An expired waiver is shown, and sets nothing aside."""
+
+
+@dataclass(frozen=True)
+class Impact:
+    """The result of an audit."""
+
+    targets: list[Target]
+    consumers: list[Consumer] = field(default_factory=list)
+    """Sorted by depth, then name."""
+    set_aside: list[SetAside] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    searched: dict[str, dict[str, object]] = field(default_factory=dict)
+    """For each source of evidence, what was looked at. Values are text, numbers or lists of text."""
+    writers: list[Writer] = field(default_factory=list)
+    waivers: list[WaiverUse] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    drop_order: list[str] = field(default_factory=list)
+    """With several targets, an order in which each goes before what it reads."""
+    accepted_unknown: str | None = None
+    """The user's reason for going ahead although the verdict is ``unknown``."""
+    checked_at: datetime | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        """Derived, so that no code path can report ``clear`` beside a consumer or a gap."""
+        if any(consumer.certainty == CERTAIN for consumer in self.consumers):
+            return Verdict.BLOCKED
+        return Verdict.UNKNOWN if self.consumers or self.gaps else Verdict.CLEAR
+
+    @property
+    def may_proceed(self) -> bool:
+        """Whether the destructive step goes ahead."""
+        return self.verdict is Verdict.CLEAR or (self.verdict is Verdict.UNKNOWN and bool(self.accepted_unknown))
+
+    @property
+    def worth_retrying(self) -> bool:
+        """Whether a retry may change an ``unknown``."""
+        return self.verdict is Verdict.UNKNOWN and any(gap.transient for gap in self.gaps)
+
+
+class TracedLink(NamedTuple):
+    """One link of a trace. Data always flows from ``source`` to ``target``, whichever way the trace went."""
+
+    source: str
+    target: str
+    depth: int
+    source_field: str | None = None
+    target_field: str | None = None
+    dependency: str | None = None
+    last_seen: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Trace:
+    """The lineage around some targets. With gaps it is partial."""
+
+    targets: list[Target]
+    direction: str
+    """``downstream`` or ``upstream``."""
+    links: list[TracedLink]
+    """Sorted by depth, then by names. Column links if the targets have columns, else table links."""
+    gaps: list[Gap] = field(default_factory=list)
+    searched: dict[str, dict[str, object]] = field(default_factory=dict)
+
+
+class FieldSource(NamedTuple):
+    """Where one field comes from. A field with no known source has a row with ``None`` for the rest."""
+
+    field: str
+    source_table: str | None
+    source_field: str | None
+    dependency: str | None
+    """``copy`` only if every hop is one."""
+    depth: int
+
+
+@dataclass(frozen=True)
+class Fields:
+    """The source fields of each field of a table. With gaps it is partial."""
+
+    table: str
+    sources: list[FieldSource]
+    to_origin: bool
+    gaps: list[Gap] = field(default_factory=list)
+    searched: dict[str, dict[str, object]] = field(default_factory=dict)

@@ -1,0 +1,24 @@
+"""Keeps every test on loopback and out of the real Airflow home."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+from hypothesis import HealthCheck, settings
+
+# Airflow reads these when it is first imported, which happens while tests are collected.
+for name in list(os.environ):
+    if name.startswith(("AIRFLOW", "COMPOSER_", "OPENLINEAGE")):
+        del os.environ[name]
+_home = tempfile.mkdtemp(prefix="dataplex-lineage-tests-")
+atexit.register(shutil.rmtree, _home, ignore_errors=True)
+os.environ.update(AIRFLOW_HOME=_home, AIRFLOW__CORE__LOAD_EXAMPLES="False", NO_GCE_CHECK="true")
+if not os.environ.get("DATAPLEX_LINEAGE_LIVE_PROJECT"):
+    # A look-up of default credentials now fails on this missing file, before it can probe the metadata address.
+    os.environ["GOOGLE_APPLICATION_CREDENTIALS"] = os.path.join(_home, "tests-have-no-credentials.json")  # noqa: PTH118
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+pytest_plugins = ["airflow_dataplex_lineage.testing", "tests.support.fixtures"]

@@ -1,0 +1,43 @@
+"""How ``impact``, ``trace`` and ``fields`` print their result."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from typing import TYPE_CHECKING
+
+from airflow_dataplex_lineage import report
+
+if TYPE_CHECKING:
+    from airflow_dataplex_lineage.report.model import Result
+
+
+def add_format_option(parser: argparse.ArgumentParser, kind: str) -> None:
+    """Add ``--format``, with the forms of an ``impact``, a ``trace`` or ``fields``."""
+    parser.add_argument(
+        "--format", choices=report.FORMATS[kind], default="text", type=str.lower, help="form of the output (text)"
+    )
+
+
+def show(result: Result, args: argparse.Namespace) -> None:
+    """Print a result, in colour on a terminal. A warning that the form has no place for goes to standard error."""
+    from airflow_dataplex_lineage.report.forms import TEXT_FORMS
+
+    if args.format in TEXT_FORMS and sys.stdout.isatty():
+        _show_in_colour(result, args.format)
+    else:
+        sys.stdout.write(report.render(result, args.format))
+    if warning := report.caveat(result, args.format):
+        print(warning, file=sys.stderr)
+
+
+def _show_in_colour(result: Result, form: str) -> None:
+    from rich.console import Console
+    from rich.segment import Segment, Segments
+    from rich.style import Style
+
+    from airflow_dataplex_lineage.report.text import lines
+
+    # Segments are neither read as markup nor wrapped, so a name can be copied whole.
+    pieces = (Segment(text, Style.parse(style)) for line in lines(result, form) for text, style in (*line, ("\n", "")))
+    Console().print(Segments(pieces), crop=False, end="")

@@ -1,0 +1,52 @@
+"""Results as a Mermaid flowchart, in which data flows from left to right."""
+
+from __future__ import annotations
+
+import re
+
+from airflow_dataplex_lineage.impact.result import CERTAIN, Consumer, Impact, SetAside, Trace
+from airflow_dataplex_lineage.report import wording
+from airflow_dataplex_lineage.report.model import Node, Result, tree
+
+# Anything else may be syntax, markup or an icon, and is written as Mermaid's numeric entity.
+_UNSAFE = re.compile(r"[^\w .,:/()@=+-]|(?<=\bfa):|(?<=\bfa[bklrs]):|(?<![^\W_])_|^[\d+-]")
+_STYLES = {
+    "target": "fill:#1f2937,stroke:#1f2937,color:#fff",
+    "certain": "fill:#fee2e2,stroke:#b91c1c,color:#111",
+    "possible": "fill:#fef3c7,stroke:#b45309,color:#111",
+    "aside": "fill:#f3f4f6,stroke:#6b7280,color:#444,stroke-dasharray:4",
+}
+
+
+def flowchart(result: Result) -> str:
+    """Draw every node and link, below a note that gives the verdict or says that the result is partial."""
+    nodes = tree(result)
+    note = wording.headline(result) if isinstance(result, Impact) else wording.partial(result)
+    lines = ["flowchart LR", *([f'  note>"{_label(note)}"]'] if note else [])]
+    downstream = isinstance(result, Impact) or (isinstance(result, Trace) and result.direction == "downstream")
+    ids: dict[str, str] = {}
+    for node in nodes:
+        if (name := str(node.first or node)) not in ids:
+            ids[name] = f"n{len(ids)}"
+            lines.append(f'  {ids[name]}["{_label(name)}"]{_class(node)}')
+        if node.parent:
+            near, far = ids[str(node.parent)], ids[name]
+            lines.append(f"  {near} {_arrow(node)} {far}" if downstream else f"  {far} {_arrow(node)} {near}")
+    lines += [f"  classDef {name} {style}" for name, style in _STYLES.items()]
+    return "\n".join(lines) + "\n"
+
+
+def _class(node: Node) -> str:
+    if isinstance(node.found, Consumer):
+        return ":::certain" if node.found.certainty == CERTAIN else ":::possible"
+    return ":::aside" if isinstance(node.found, SetAside) else "" if node.depth else ":::target"
+
+
+def _arrow(node: Node) -> str:
+    if kind := getattr(node.found, "dependency", None):
+        return f'-->|"{_label(wording.dependency(kind))}"|'
+    return "-.->" if _class(node) in (":::possible", ":::aside") else "-->"
+
+
+def _label(text: str) -> str:
+    return _UNSAFE.sub(lambda match: f"#{ord(match[0])};", wording.plain(text))

@@ -1,0 +1,131 @@
+"""What every form draws from: a result's counts, and the result as a tree."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from airflow_dataplex_lineage.impact.result import (
+    CERTAIN,
+    Consumer,
+    Fields,
+    FieldSource,
+    Impact,
+    SetAside,
+    Trace,
+    TracedLink,
+)
+from airflow_dataplex_lineage.names import Target
+
+Result = Impact | Trace | Fields
+LISTS = ("targets", "consumers", "set_aside", "gaps", "writers", "waivers", "notes", "drop_order")
+"""The parts of an audit that grow with its input."""
+
+
+@dataclass(frozen=True)
+class Excerpt(Impact):
+    """The first part of an audit. It has the verdict of the whole, and remembers the counts of the whole."""
+
+    totals: dict[str, int] = field(default_factory=dict)
+
+
+def counts(impact: Impact) -> dict[str, int]:
+    """Count each list of the whole audit, and its certain, possible and direct consumers."""
+    if isinstance(impact, Excerpt):
+        return impact.totals
+    certain = sum(consumer.certainty == CERTAIN for consumer in impact.consumers)
+    return {part: len(getattr(impact, part)) for part in LISTS} | {
+        "certain": certain,
+        "possible": len(impact.consumers) - certain,
+        "direct": sum(consumer.depth == 1 for consumer in impact.consumers),
+    }
+
+
+def cut(impact: Impact) -> dict[str, int]:
+    """Count the entries that each list of an excerpt leaves out."""
+    totals = counts(impact)
+    return {part: missing for part in LISTS if (missing := totals[part] - len(getattr(impact, part)))}
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """A place in the tree."""
+
+    name: str
+    column: str | None = None
+    depth: int = 0
+    found: Consumer | SetAside | TracedLink | FieldSource | None = None
+    """What put it here. A root has nothing."""
+    parent: Node | None = field(default=None, repr=False)
+    first: Node | None = field(default=None, repr=False)
+    """For a node that is reached again, the place where it is expanded."""
+    children: list[Node] = field(default_factory=list, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.parent:
+            self.parent.children.append(self)
+
+    def __str__(self) -> str:
+        return str(Target(self.name, self.column))
+
+
+def tree(result: Result) -> list[Node]:
+    """Return every node, each after its parent, and each expanded once: on a shortest path.
+
+    The roots are the targets, and any step that the result leads on from without saying how it was reached.
+    Only those have a depth above zero.
+    """
+    if isinstance(result, Impact):
+        return _impact_tree(result)
+    return _trace_tree(result) if isinstance(result, Trace) else list(_fields_tree(result))
+
+
+def reached(nodes: list[Node]) -> list[Node]:
+    """Return each node once, without the targets."""
+    return [node for node in nodes if node.depth and not node.first]
+
+
+def _impact_tree(impact: Impact) -> list[Node]:
+    columns: dict[str, list[str]] = {}
+    for target in impact.targets:
+        columns.setdefault(target.name, []).extend([target.column] if target.column else [])
+    roots = {name: Node(name, ", ".join(names) or None) for name, names in columns.items()}
+    # Apart from the roots, since one target may also be listed as the consumer of another.
+    placed: dict[str, Node] = {}
+    nodes = list(roots.values())
+    entries: list[Consumer | SetAside] = [*impact.consumers, *impact.set_aside]
+    for entry in sorted(entries, key=lambda entry: entry.depth):
+        parent = (placed.get(entry.via) if entry.depth > 1 else None) or roots.get(entry.via) or placed.get(entry.via)
+        if parent is None:
+            parent = roots[entry.via] = Node(entry.via, depth=max(entry.depth - 1, 0))
+            nodes.append(parent)
+        nodes.append(Node(entry.name, None, entry.depth, entry, parent))
+        placed.setdefault(entry.name, nodes[-1])
+    return nodes
+
+
+def _trace_tree(trace: Trace) -> list[Node]:
+    def key(name: str, column: str | None) -> tuple[str, str | None]:
+        return name, column.lower() if column and name.startswith("bigquery:") else column
+
+    placed = {key(target.name, target.column): Node(target.name, target.column) for target in trace.targets}
+    nodes = list(placed.values())
+    for link in trace.links:
+        near, far = (link.source, link.source_field), (link.target, link.target_field)
+        if trace.direction == "upstream":
+            near, far = far, near
+        parent = placed.get(key(*near))
+        if parent is None:
+            parent = placed[key(*near)] = Node(*near, link.depth - 1)
+            nodes.append(parent)
+        nodes.append(Node(*far, link.depth, link, parent, placed.get(key(*far))))
+        placed.setdefault(key(*far), nodes[-1])
+    return nodes
+
+
+def _fields_tree(fields: Fields) -> Iterator[Node]:
+    roots = {source.field: Node(fields.table, source.field) for source in fields.sources}
+    yield from roots.values()
+    for source in fields.sources:
+        if source.source_table:
+            yield Node(source.source_table, source.source_field, source.depth, source, roots[source.field])

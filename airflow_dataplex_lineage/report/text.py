@@ -1,0 +1,107 @@
+"""Results for a terminal or a log, as lines of styled pieces."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from airflow_dataplex_lineage.impact.result import CERTAIN, Consumer, Fields, Impact, SetAside, Trace
+from airflow_dataplex_lineage.report import tables, wording
+from airflow_dataplex_lineage.report.model import Node, Result, tree
+from airflow_dataplex_lineage.report.wording import plain
+
+Line = list[tuple[str, str]]
+"""Pieces of plain text, each with the name of a ``rich`` style."""
+
+# A deeper branch goes on as a tree of its own, or a chain's indentation would grow with the square of its length.
+_LEVELS = 16
+# One long name must not pad every other row of a table.
+_CELL_WIDTH = 80
+_COLOURS = {"blocked": "red", "unknown": "yellow", "clear": "green"}
+
+
+def lines(result: Result, form: str = "text") -> Iterator[Line]:
+    """Lay out a result. ``links`` gives a trace as a table."""
+    nodes = tree(result)
+    if isinstance(result, Impact):
+        yield from _verdict(result)
+    else:
+        yield [(wording.title(result, nodes), "bold")]
+        if result.gaps:
+            yield [(wording.partial(result), "bold yellow")]
+    if isinstance(result, Fields) or (isinstance(result, Trace) and form == "links"):
+        yield from _table(*tables.readable(result))
+    elif any(node.children for node in nodes):
+        yield from _trees(nodes)
+    if isinstance(result, Impact) and (missing := wording.left_out(result)):
+        yield from ([], [(missing, "yellow")])
+    for heading, entries in wording.sections(result, plain, plain):
+        yield from ([], [(heading, "bold yellow" if heading == "Gaps" else "bold")])
+        yield from ([(f"  - {entry}", "dim" if heading == "Searched" else "")] for entry in entries)
+
+
+def unstyled(styled: Iterable[Line]) -> str:
+    """Join lines into plain text."""
+    return "".join("".join([text for text, _ in line]) + "\n" for line in styled)
+
+
+def _verdict(impact: Impact) -> Iterator[Line]:
+    colour = _COLOURS[impact.verdict]
+    yield [(impact.verdict.upper(), f"bold reverse {colour}"), (f": {wording.finding(impact)}.", "bold")]
+    yield [(wording.confidence(impact), "")]
+    yield [("Next: ", f"bold {colour}"), (wording.next_step(impact), "")]
+
+
+def _trees(nodes: list[Node]) -> Iterator[Line]:
+    roots = [node for node in nodes if not node.parent]
+    for root in roots:  # Grows as deep branches are put off.
+        remark = " (continued)" if root.parent else f" (at depth {root.depth:,})" if root.depth else ""
+        yield from ([], [(plain(str(root)), "bold"), (remark, "dim")])
+        stack = _branches(root, "", 1)
+        while stack:
+            node, indent, last, level = stack.pop()
+            below = indent + ("   " if last else "│  ")
+            put_off = level == _LEVELS and bool(node.children)
+            remarks = [*wording.facts(node), *["repeated"] * bool(node.first), *["continued below"] * put_off]
+            yield [
+                (indent + ("└─ " if last else "├─ "), "dim"),
+                (plain(str(node)), _style(node)),
+                (plain(f"  [{', '.join(remarks)}]") if remarks else "", "dim"),
+            ]
+            stem = "│    " if node.children and not put_off else "     "
+            yield from ([(below + stem, "dim"), (plain(detail), "")] for detail in _details(node))
+            if put_off:
+                roots.append(node)
+            else:
+                stack += _branches(node, below, level + 1)
+
+
+def _branches(node: Node, indent: str, level: int) -> list[tuple[Node, str, bool, int]]:
+    return [(child, indent, child is node.children[-1], level) for child in reversed(node.children)]
+
+
+def _style(node: Node) -> str:
+    if isinstance(node.found, Consumer):
+        return "red" if node.found.certainty == CERTAIN else "yellow"
+    return "dim" if node.first or isinstance(node.found, SetAside) else "cyan"
+
+
+def _details(node: Node) -> Iterator[str]:
+    if isinstance(consumer := node.found, Consumer):
+        if consumer.label and consumer.label != consumer.name:
+            yield consumer.label
+        if consumer.processes:
+            yield f"by {'; '.join(consumer.processes)}"
+        if consumer.columns:
+            yield f"uses {', '.join(map(wording.column_use, consumer.columns))}"
+        if consumer.note:
+            yield consumer.note
+
+
+def _table(header: Sequence[str], rows: list[list[str]]) -> Iterator[Line]:
+    if not rows:
+        return
+    cells = [list(header), *([plain(cell) for cell in row] for row in rows)]
+    widths = [min(max(map(len, column)), _CELL_WIDTH) for column in zip(*cells, strict=True)]
+    yield []
+    for row in cells:
+        yield [("  ".join(map(str.ljust, row, widths)).rstrip(), "bold" if row is cells[0] else "")]

@@ -1,0 +1,99 @@
+"""What a task leaves behind of an audit: lines in its log, a report file, and XComs for later tasks and the UI."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from airflow_dataplex_lineage import compat, report
+
+if TYPE_CHECKING:
+    from airflow_dataplex_lineage.impact.result import Impact
+    from airflow_dataplex_lineage.report.model import Result
+
+SUMMARY_KEY = "impact"
+PAGE_KEY = "impact_page"
+"""Holds more rows for the page in Airflow. It is pushed only when the summary had to leave some out."""
+_LOGGED_ROWS = 100
+
+# Airflow 2 and 3 both send this logger's children to the task's log.
+log = logging.getLogger("airflow.task.dataplex_lineage")
+
+
+def publish(
+    result: Impact,
+    context: Mapping[str, Any],
+    *,
+    report_path: str | None,
+    reports_folder: str | None,
+    gcp_conn_id: str | None,
+) -> dict[str, Any]:
+    """Log an audit, write its report, push its summary to XCom and return the summary.
+
+    What cannot be written or pushed is logged as an error and never raised: the verdict alone decides the task.
+
+    :param report_path: A file for the full report, whose suffix gives the form.
+    :param reports_folder: Used without ``report_path``: each try gets an HTML file of its own beneath it.
+    """
+    level = logging.INFO if result.may_proceed else logging.ERROR
+    log.log(level, "%s", report.render(report.excerpt(result, _LOGGED_ROWS), "text").rstrip())
+
+    ti = context.get("ti")
+    written = None
+    if path := report_path or (reports_folder and f"{reports_folder.rstrip('/')}/{_file_name(ti)}"):
+        with _logging_failure(f"write the report to {path}"):
+            write(result, path, gcp_conn_id)
+            written = str(path)
+    summary = report.summary(result, written)
+    if summary["cut"] and not path:
+        log.info("To keep every row, set report_path on the task, or reports in [dataplex_lineage].")
+    if ti is not None:
+        with _logging_failure("push the summary to XCom"):
+            ti.xcom_push(key=SUMMARY_KEY, value=summary)
+            if summary["cut"]:
+                ti.xcom_push(key=PAGE_KEY, value=report.stored(result))
+    return summary
+
+
+def write(result: Result, path: str, gcp_conn_id: str | None) -> None:
+    """Write a full report to a local file or to object storage, in the form that its suffix names.
+
+    :param gcp_conn_id: Used for ``gs://``, unless the URL names a connection, as in ``gs://conn@bucket/x.html``.
+    """
+    path = str(path)
+    form = report.form_of(path)
+    content = report.render(result, form).encode()
+    if url := re.match(r"(\w+)://([^/@]*@)?", path):
+        file = compat.ObjectStoragePath(path, conn_id=gcp_conn_id if url[1] in ("gs", "gcs") and not url[2] else None)
+        if url[1] == "file":  # A bucket has no folders, and asking for one may try to create the bucket.
+            file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content)
+    else:
+        local = Path(path).expanduser()
+        local.parent.mkdir(parents=True, exist_ok=True)
+        local.write_bytes(content)
+    log.info("The full report is at %s", path)
+    if warning := report.caveat(result, form):
+        log.warning("%s", warning)
+
+
+def _file_name(ti: Any) -> str:
+    if ti is None:
+        return f"impact-{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}.html"
+    mapped = f"map-{ti.map_index}-" if ti.map_index is not None and ti.map_index >= 0 else ""
+    # Whoever triggers a run chooses its id, which must not lead out of the folder.
+    folders = (re.sub(r"^\.|[^\w.:+-]", "_", part) for part in (ti.dag_id, ti.run_id, ti.task_id))
+    return f"{'/'.join(folders)}/{mapped}try-{ti.try_number}.html"
+
+
+@contextlib.contextmanager
+def _logging_failure(action: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Each kind of storage has errors of its own.
+        log.exception("COULD NOT %s: %s The verdict above stands.", action, error)

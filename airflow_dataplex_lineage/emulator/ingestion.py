@@ -14,7 +14,7 @@ from airflow_dataplex_lineage.emulator.wire import (
     Refusal,
     encode,
     enum,
-    message,
+    open_object,
     repeated,
     require,
     struct,
@@ -44,7 +44,7 @@ def _schema_url(value: Any) -> str:
     return str(value)
 
 
-_NAMED = message("namespace", "name", strict=False, namespace=text, name=text)
+_NAMED = open_object("namespace", "name", namespace=text, name=text)
 
 
 def _dataset_fqn(value: Any) -> str:
@@ -55,28 +55,24 @@ def _dataset_fqn(value: Any) -> str:
     return messages.stored_fqn(fqn)
 
 
-_RUN_REFERENCE = message("run_id", strict=False, run_id=_run_id)
-_ROOT = message("run", "job", strict=False, run=_RUN_REFERENCE, job=_NAMED)
-_RUN_FACETS = message(
-    strict=False,
-    parent=message("run", "job", strict=False, run=_RUN_REFERENCE, job=_NAMED, root=_ROOT),
+_RUN_REFERENCE = open_object("runId", runId=_run_id)
+_ROOT = open_object("run", "job", run=_RUN_REFERENCE, job=_NAMED)
+_RUN_FACETS = open_object(
+    parent=open_object("run", "job", run=_RUN_REFERENCE, job=_NAMED, root=_ROOT),
     processing_engine=struct,
     spark_version=struct,
 )
-_ORIGIN = message(strict=False, source_type=enum(messages.SOURCE_TYPES), name=text)
-_JOB_FACETS = message(
-    strict=False, gcp_lineage=message(strict=False, display_name=messages.display_name, origin=_ORIGIN)
-)
-_RUN_EVENT = message(
-    "event_time",
+_ORIGIN = open_object(sourceType=enum(messages.SOURCE_TYPES), name=text)
+_JOB_FACETS = open_object(gcp_lineage=open_object(displayName=messages.display_name, origin=_ORIGIN))
+_RUN_EVENT = open_object(
+    "eventTime",
     "run",
     "job",
-    strict=False,
-    event_time=timestamp,
-    event_type=_event_type,
+    eventTime=timestamp,
+    eventType=_event_type,
     schemaURL=_schema_url,
-    run=message("run_id", strict=False, run_id=_run_id, facets=_RUN_FACETS),
-    job=message("namespace", "name", strict=False, namespace=text, name=text, facets=_JOB_FACETS),
+    run=open_object("runId", runId=_run_id, facets=_RUN_FACETS),
+    job=open_object("namespace", "name", namespace=text, name=text, facets=_JOB_FACETS),
     inputs=repeated(_dataset_fqn),
     outputs=repeated(_dataset_fqn),
 )
@@ -109,14 +105,15 @@ def _owner(call: Call, event: Json) -> Json:
     while owner["run"]["runId"] not in passed:
         passed.add(owner["run"]["runId"])
         owner = call.store.get(f"parents/{call.scope}/{owner['run']['runId']}") or owner
-    call.store.put(f"parents/{call.scope}/{event['run']['runId']}", {"job": owner["job"], "run": owner["run"]})
+    for descendant in {event["run"]["runId"], parent["run"]["runId"]} - {owner["run"]["runId"]}:
+        call.store.put(f"parents/{call.scope}/{descendant}", {"job": owner["job"], "run": owner["run"]})
     return owner
 
 
 def _update_process(call: Call, name: str, job: Json, event: Json, is_own: bool) -> None:
     display_name = f"{job['namespace']}:{job['name']}"[: messages.DISPLAY_NAME_LENGTH]
     process = call.store.get(name) or {"name": name, "displayName": display_name}
-    facet = event["job"].get("facets", {}).get("gcpLineage", {})
+    facet = event["job"].get("facets", {}).get("gcp_lineage", {})
     messages.check_origin(facet.get("origin", {}), call.project, call.location)
     if is_own:
         process |= facet
@@ -134,10 +131,10 @@ def _update_run(call: Call, name: str, run_id: str, event: Json, is_own: bool) -
     if is_own and state != "STARTED" and moment >= run.get("endTime", ""):
         run |= {"state": state, "endTime": moment}
     facets = event["run"].get("facets", {})
-    for key, attribute in (("processingEngine", "processing_engine"), ("sparkVersion", "spark_version")):
+    for key in ("processing_engine", "spark_version"):
         if key in facets:
             kept = {field: value for field, value in facets[key].items() if not field.startswith("_")}
-            run.setdefault("attributes", {})[attribute] = kept
+            run.setdefault("attributes", {})[key] = kept
     call.store.put(name, run)
 
 

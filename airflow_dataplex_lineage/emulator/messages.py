@@ -13,6 +13,7 @@ from airflow_dataplex_lineage.emulator.wire import (
     enum,
     flag,
     message,
+    open_object,
     repeated,
     require,
     struct,
@@ -111,9 +112,7 @@ _EVENT_LINK = message(
     dependency_info=message(dependency_type=enum(DEPENDENCY_TYPES)),
 )
 
-QUERY = message(
-    strict=False, request_id=_request_id, allow_missing=flag, page_size=count, page_token=text, update_mask=text
-)
+QUERY = open_object(requestId=_request_id, allowMissing=flag, pageSize=count, pageToken=text)
 PROCESS = message(
     name=text,
     display_name=display_name,

@@ -185,7 +185,7 @@ class Service:
             project=url["project"],
             location=url["location"],
             path=url["path"],
-            query=messages.QUERY(query),
+            query=messages.QUERY({wire.camel(key): value for key, value in query.items()}),
             body=wire.decode(request.body),
             mask=wire.parse_mask(
                 query.get("fields") or query.get("$fields") or request.headers.get("x-goog-fieldmask", "")

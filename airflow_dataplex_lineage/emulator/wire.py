@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -128,27 +128,34 @@ def repeated(item: Reader, most: int | None = None) -> Reader:
     return read
 
 
-def message(*required: str, strict: bool = True, **readers: Reader) -> Reader:
-    """Read an object whose keys are in snake or camel case, into one whose keys are in camel case.
+def message(*required: str, **readers: Reader) -> Reader:
+    """Read a protocol buffer message: keys come in snake or camel case and leave in camel case, and no other may come.
 
     :param required: The fields that must be present and not empty.
-    :param strict: Whether a field with no reader is refused, or skipped.
     """
     fields = {key: (camel(name), reader) for name, reader in readers.items() for key in (name, camel(name))}
-    needed = [camel(name) for name in required]
+    return _object(fields, [camel(name) for name in required], strict=True)
 
+
+def open_object(*required: str, **readers: Reader) -> Reader:
+    """Read the keys that are spelled exactly like this, and skip the rest."""
+    return _object({name: (name, reader) for name, reader in readers.items()}, required, strict=False)
+
+
+def _object(fields: Mapping[str, tuple[str, Reader]], required: Sequence[str], strict: bool) -> Reader:
     def read(value: Any) -> Json:
         result = {}
         for key, given in struct(value).items():
             if key not in fields:
-                require(not strict, f'Unknown name "{key[:100]}": Cannot find field.')
+                if strict:
+                    raise Refusal(f'Unknown name "{key[:100]}": Cannot find field.')
             elif given is not None:
                 name, reader = fields[key]
                 try:
                     result[name] = reader(given)
                 except Refusal as refusal:
                     raise Refusal(f"{name}: {refusal}") from None
-        for name in needed:
+        for name in required:
             if not result.get(name):
                 raise Refusal(f"The field {name} is required.")
         return result

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 SUMMARY_KEY = "impact"
 PAGE_KEY = "impact_page"
 """Holds more rows for the page in Airflow. It is pushed only when the summary had to leave some out."""
+PAGE_PATH = "/dataplex-lineage/report"
 _LOGGED_ROWS = 100
 
 # Airflow 2 and 3 both send this logger's children to the task's log.
@@ -51,7 +52,7 @@ def publish(
             written = str(path)
     summary = report.summary(result, written)
     if summary["cut"] and not path:
-        log.info("To keep every row, set report_path on the task, or reports in [dataplex_lineage].")
+        log.info(report.KEEP_EVERY_ROW)
     if ti is not None:
         with _logging_failure("push the summary to XCom"):
             ti.xcom_push(key=SUMMARY_KEY, value=summary)

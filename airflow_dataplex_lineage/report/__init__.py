@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from airflow_dataplex_lineage.report.bounded import excerpt, stored, summary
     from airflow_dataplex_lineage.report.documents import impact_from_json, to_json
     from airflow_dataplex_lineage.report.forms import caveat, form_of, render, trace_value
-    from airflow_dataplex_lineage.report.wording import headline
+    from airflow_dataplex_lineage.report.wording import KEEP_EVERY_ROW, headline
 
 _COMMON = ("text", "json", "markdown", "csv", "mermaid", "html")
 FORMATS = {"impact": _COMMON, "trace": (*_COMMON, "tree", "list", "links", "nested"), "fields": _COMMON}
@@ -23,11 +23,12 @@ _MODULES = {
     "bounded": ("excerpt", "stored", "summary"),
     "documents": ("impact_from_json", "to_json"),
     "forms": ("caveat", "form_of", "render", "trace_value"),
-    "wording": ("headline",),
+    "wording": ("KEEP_EVERY_ROW", "headline"),
 }
 
 __all__ = [
     "FORMATS",
+    "KEEP_EVERY_ROW",
     "TRACE_SHAPES",
     "caveat",
     "excerpt",

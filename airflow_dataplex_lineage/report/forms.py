@@ -7,7 +7,17 @@ from typing import Any
 
 from airflow_dataplex_lineage.errors import InputError, suggest
 from airflow_dataplex_lineage.impact.result import Impact, Trace
-from airflow_dataplex_lineage.report import FORMATS, TRACE_SHAPES, documents, markdown, mermaid, tables, text, wording
+from airflow_dataplex_lineage.report import (
+    FORMATS,
+    TRACE_SHAPES,
+    documents,
+    markdown,
+    mermaid,
+    page,
+    tables,
+    text,
+    wording,
+)
 from airflow_dataplex_lineage.report.model import Result, reached, tree
 
 TEXT_FORMS = ("text", "tree", "links")
@@ -36,6 +46,8 @@ def render(result: Result, form: str) -> str:
         return "".join(f"{wording.plain(name)}\n" for name in trace_value(result, "list"))
     if isinstance(result, Trace) and form == "nested":
         return documents.dumps_nested(documents.nested(result))
+    if form == "html":
+        return page.page(result)
     return {"markdown": markdown.document, "csv": tables.to_csv, "mermaid": mermaid.flowchart}[form](result)
 
 

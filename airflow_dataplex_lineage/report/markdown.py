@@ -6,7 +6,7 @@ import html
 import re
 from collections.abc import Iterator
 
-from airflow_dataplex_lineage.impact.result import CERTAIN, Impact
+from airflow_dataplex_lineage.impact.result import Impact
 from airflow_dataplex_lineage.report import tables, wording
 from airflow_dataplex_lineage.report.model import Result, counts, tree
 
@@ -33,7 +33,7 @@ def document(result: Result) -> str:
 
 def message(impact: Impact, report: str | None) -> str:
     """Write a few lines, with no table, since chat tools draw none."""
-    named = sorted(impact.consumers, key=lambda consumer: consumer.certainty != CERTAIN)[:_MESSAGE_ROWS]
+    named = wording.foremost(impact)[:_MESSAGE_ROWS]
     entries = [f"{_name(wording.clip(c.label or c.name, _MESSAGE_WIDTH))} ({_prose(c.certainty)})" for c in named]
     if more := counts(impact)["consumers"] - len(named):
         entries.append(f"and {more:,} more")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from airflow_dataplex_lineage.impact.result import CERTAIN, Consumer, Impact, SetAside, Trace
+from airflow_dataplex_lineage.impact.result import CERTAIN, Consumer, Impact, SetAside
 from airflow_dataplex_lineage.report import wording
-from airflow_dataplex_lineage.report.model import Node, Result, tree
+from airflow_dataplex_lineage.report.model import Node, Result, flows_outwards, tree
 
 # Anything else may be syntax, markup or an icon, and is written as Mermaid's numeric entity.
 _UNSAFE = re.compile(r"[^\w .,:/()@=+-]|(?<=\bfa):|(?<=\bfa[bklrs]):|(?<![^\W_])_|^[\d+-]")
@@ -23,7 +23,7 @@ def flowchart(result: Result) -> str:
     nodes = tree(result)
     note = wording.headline(result) if isinstance(result, Impact) else wording.partial(result)
     lines = ["flowchart LR", *([f'  note>"{_label(note)}"]'] if note else [])]
-    downstream = isinstance(result, Impact) or (isinstance(result, Trace) and result.direction == "downstream")
+    downstream = flows_outwards(result)
     ids: dict[str, str] = {}
     for node in nodes:
         if (name := str(node.first or node)) not in ids:

@@ -85,6 +85,11 @@ def reached(nodes: list[Node]) -> list[Node]:
     return [node for node in nodes if node.depth and not node.first]
 
 
+def flows_outwards(result: Result) -> bool:
+    """Tell whether data flows from the roots of the tree to its leaves."""
+    return isinstance(result, Impact) or (isinstance(result, Trace) and result.direction == "downstream")
+
+
 def _impact_tree(impact: Impact) -> list[Node]:
     columns: dict[str, list[str]] = {}
     for target in impact.targets:

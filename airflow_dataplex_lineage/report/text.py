@@ -90,9 +90,9 @@ def _details(node: Node) -> Iterator[str]:
         if consumer.label and consumer.label != consumer.name:
             yield consumer.label
         if consumer.processes:
-            yield f"by {'; '.join(consumer.processes)}"
+            yield f"process: {'; '.join(consumer.processes)}"
         if consumer.columns:
-            yield f"uses {', '.join(map(wording.column_use, consumer.columns))}"
+            yield f"columns: {', '.join(map(wording.column_use, consumer.columns))}"
         if consumer.note:
             yield consumer.note
 

@@ -22,7 +22,8 @@ _NAMED = 3
 _NAME_WIDTH = 200
 _SENTENCE_WIDTH = 1000
 _PART_NAMES = {"set_aside": "set-aside node", "drop_order": "drop step"}
-DEPENDENCIES = {"copy": "exact copy", "transform": "transformed"}
+KEEP_EVERY_ROW = "To keep every row, set report_path on the task, or reports in [dataplex_lineage]."
+_DEPENDENCIES = {"copy": "exact copy", "transform": "transformed"}
 
 
 def plain(text: str) -> str:
@@ -53,9 +54,8 @@ def headline(impact: Impact) -> str:
     totals = counts(impact)
     sentence = f"{impact.verdict.capitalize()}: {finding(impact)}"
     if impact.consumers:
-        blocked = impact.verdict is Verdict.BLOCKED
-        named = [c for c in impact.consumers if c.certainty == CERTAIN or not blocked][:_NAMED]
-        sentence += f": {_some([c.label or c.name for c in named], totals['certain' if blocked else 'possible'])}"
+        named = foremost(impact)[:_NAMED]
+        sentence += f" ({_some([c.label or c.name for c in named], totals['consumers'])})"
     sentence += "."
     if impact.verdict is Verdict.UNKNOWN and impact.gaps:
         gap = impact.gaps[0]
@@ -65,12 +65,17 @@ def headline(impact: Impact) -> str:
     return sentence
 
 
+def foremost(impact: Impact) -> list[Consumer]:
+    """Return the consumers in the order in which to name them: the certain ones first, the nearest first."""
+    return sorted(impact.consumers, key=lambda consumer: consumer.certainty != CERTAIN)
+
+
 def finding(impact: Impact) -> str:
     """Return the clause that follows the verdict, such as ``2 consumers depend on X``."""
     totals, targets = counts(impact), subject(impact)
     if certain := totals["certain"]:
-        more = f" (and {totals['possible']:,} more may)" if totals["possible"] else ""
-        return f"{number(certain, 'consumer')} depend{'s' if certain == 1 else ''}{more} on {targets}"
+        more = f", and {totals['possible']:,} more may" if totals["possible"] else ""
+        return f"{number(certain, 'consumer')} depend{'s' if certain == 1 else ''} on {targets}{more}"
     if totals["possible"]:
         return f"{number(totals['possible'], 'consumer')} may depend on {targets}"
     if totals["gaps"]:
@@ -137,7 +142,7 @@ def column_use(link: ColumnLink) -> str:
 
 def dependency(kind: str | None) -> str:
     """Return a dependency type in the words of Google's console."""
-    return DEPENDENCIES.get(kind or "", kind or "")
+    return _DEPENDENCIES.get(kind or "", kind or "")
 
 
 def facts(node: Node) -> list[str]:

@@ -1,0 +1,143 @@
+"""``dataplex-lineage changes``: what SQL scripts destroy, told offline."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from airflow_dataplex_lineage import sql
+from airflow_dataplex_lineage.cli.options import Exit, settings_from
+from airflow_dataplex_lineage.errors import InputError
+from airflow_dataplex_lineage.sql.screen import MAX_CHARACTERS
+
+Row = dict[str, Any]
+_SUFFIXES = (".sql", ".ddl", ".bqsql", ".pgsql")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help="a script, a folder of .sql files, or - for input")
+    parser.add_argument("--format", choices=_FORMATS, default="text")
+    parser.add_argument("--dialect", choices=("bigquery", "postgres"), help="default: postgres with --database")
+    parser.add_argument("--project", dest="project_id", metavar="PROJECT", help="the project that runs the job")
+    parser.add_argument("--dataset", "--schema", help="completes bare names: [project.]dataset, or a schema")
+    parser.add_argument("--database", metavar="URL", help="names PostgreSQL's tables: postgres://host[:port]/database")
+
+
+def run(args: argparse.Namespace) -> Exit:
+    scope = _scope(args)
+    found: dict[str, list[Row]] = {"changes": [], "unreadable": [], "unnamed": []}
+    for file in _files(args.files):
+        script = sql.find_changes(_read(file), scope)
+        for key, rows in found.items():
+            rows += ({"file": file, **entry._asdict()} for entry in getattr(script, key))
+    for change in found["changes"]:
+        del change["scope"], change["query"]
+    for line in _FORMATS[args.format](found):
+        print(line)
+    if any(change["breaking"] for change in found["changes"]):
+        return Exit.FINDINGS
+    return Exit.UNKNOWN if found["unreadable"] else Exit.OK
+
+
+def _scope(args: argparse.Namespace) -> sql.Scope:
+    from airflow_dataplex_lineage.names import split_table_id
+
+    if args.dialect == "postgres" or (args.database and not args.dialect):
+        return _postgres_scope(args)
+    if args.database:
+        raise InputError("--database is for PostgreSQL. For BigQuery, give --project and --dataset.")
+    parts = split_table_id(args.dataset) if args.dataset else []
+    if args.dataset and len(parts) not in (1, 2):
+        raise InputError(f"Cannot read --dataset {args.dataset!r}. Give dataset or project.dataset.")
+    return sql.BigQueryScope(settings_from(args).project_id, *reversed(parts))
+
+
+def _postgres_scope(args: argparse.Namespace) -> sql.PostgresScope:
+    try:
+        url = urlsplit(args.database or "")
+        namespace = f"postgres://{url.hostname}:{url.port or 5432}"
+    except ValueError:
+        url = urlsplit("")
+    database = unquote(url.path.strip("/"))
+    if not (url.scheme.startswith("postgres") and url.hostname and database):
+        raise InputError("PostgreSQL's tables are named by their server. Give --database postgres://host/database.")
+    return sql.PostgresScope(namespace, database, args.dataset or "public")
+
+
+def _files(arguments: list[str]) -> list[str]:
+    files = []
+    for argument in arguments:
+        if argument == "-" or not Path(argument).is_dir():
+            files.append(argument)
+            continue
+        inside = [
+            str(path) for path in Path(argument).rglob("*") if path.suffix.lower() in _SUFFIXES and not path.is_dir()
+        ]
+        if not inside:
+            raise InputError(f"{argument!r} holds no {', '.join(_SUFFIXES)} file. Name the files themselves.")
+        files += sorted(inside)
+    return list(dict.fromkeys(files))
+
+
+def _read(file: str) -> str:
+    try:
+        with sys.stdin.buffer if file == "-" else Path(file).open("rb") as stream:
+            data = stream.read(MAX_CHARACTERS + 1)
+        if len(data) > MAX_CHARACTERS:
+            raise InputError(f"{file!r} is larger than {MAX_CHARACTERS:,} bytes. Split it.")
+        text = data.decode("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {file!r}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:  # UTF-16 without a byte order mark is valid UTF-8, and would seem to hold no statement.
+        raise InputError(f"{file!r} is not UTF-8 text. Save it as UTF-8.")
+    return text
+
+
+def _findings(found: dict[str, list[Row]]) -> list[tuple[str, int, str, str]]:
+    """Return each finding's file, line, level and description, in the order of the files."""
+    findings = []
+    for change in found["changes"]:
+        what = f"{change['kind']} {change['target']}{change['partition'] or ''}"
+        what = f"column {change['column']} of {what}" if change["column"] else what
+        effect = change["effect"] + (" on" if " " in change["effect"] else "")
+        description = f"{effect} {what}{', with all that depends on it' * change['cascade']}"
+        findings.append((change["file"], change["line"], "breaking" if change["breaking"] else "routine", description))
+    findings += [(row["file"], row["line"], "unreadable", row["reason"]) for row in found["unreadable"]]
+    findings += [(row["file"], row["line"], "routine", row["reason"]) for row in found["unnamed"]]
+    return sorted(findings, key=lambda finding: finding[:2])
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def _text(found: dict[str, list[Row]]) -> Iterator[str]:
+    findings = _findings(found)
+    for file, line, level, description in findings:
+        yield _printable(f"{file}:{line}: {level}: {description}")
+    levels = [finding[2] for finding in findings]
+    yield ", ".join(f"{levels.count(level):,} {level}" for level in ("breaking", "unreadable", "routine"))
+
+
+def _json(found: dict[str, list[Row]]) -> Iterator[str]:
+    yield json.dumps({"format": 1, **found}, indent=2)
+
+
+def _github(found: dict[str, list[Row]]) -> Iterator[str]:
+    commands = {"breaking": "error", "unreadable": "warning"}
+    for file, line, level, description in _findings(found):
+        if level in commands:
+            place = file.replace("%", "%25").replace(":", "%3A").replace(",", "%2C")
+            yield _printable(
+                f"::{commands[level]} file={place},line={line},title={level}::{description.replace('%', '%25')}"
+            )
+
+
+_FORMATS = {"text": _text, "json": _json, "github": _github}

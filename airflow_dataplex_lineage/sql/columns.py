@@ -1,0 +1,387 @@
+"""Follow each column reference in one statement back to the tables that it could come from."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import sqlglot
+from sqlglot import exp
+
+from airflow_dataplex_lineage.sql.model import ColumnUse
+from airflow_dataplex_lineage.sql.tokens import Cursor
+from airflow_dataplex_lineage.sql.usage import WORD, Path, Usage
+
+Node = exp.Expression
+Tables = frozenset[str]
+_NONE: Tables = frozenset()
+# A quoted name, or a word that is neither a function's name, a parameter nor a string's prefix.
+_NAME_IN_CODE = re.compile(r"`\0*+|(?<![\w@])\w++(?!\s*+\(|')")
+
+
+class NotUnderstoodError(Exception):
+    """The statement was not understood."""
+
+
+class _Source(NamedTuple):
+    """One item of a FROM clause."""
+
+    alias: str
+    tables: Tables
+    """The tables whose columns show through it under their own names."""
+    columns: frozenset[str] | None = None
+    """All its columns, where those are known."""
+    is_array: bool = False
+
+
+class _Scope(NamedTuple):
+    sources: list[_Source]
+    ctes: dict[str, _Source]
+    outer: _Scope | None = None
+    aliases: frozenset[str] = frozenset()
+    """Names from the select list, in the clauses that can see them."""
+
+    def levels(self) -> Iterator[_Scope]:
+        scope: _Scope | None = self
+        while scope:
+            yield scope
+            scope = scope.outer
+
+    def tables(self) -> Tables:
+        return _NONE.union(*(source.tables for source in self.sources))
+
+
+class ColumnFinder:
+    """Reads one statement into a :class:`Usage`. Whatever it does not know, it takes to use every column."""
+
+    def __init__(self, usage: Usage, resolve: Callable[[list[str]], list[str]], postgres: bool) -> None:
+        self._usage = usage
+        self._resolve = resolve
+        self._dialect = "postgres" if postgres else "bigquery"
+        self._explained: Counter[str] = Counter()
+
+    def read(self, cursor: Cursor) -> None:
+        try:
+            self._expression(_parse(cursor.rest(), self._dialect), _Scope([], {}))
+        except RecursionError:
+            raise NotUnderstoodError from None
+        # The parser may take a column for a keyword, or drop it. So each word is accounted for as often as it stands.
+        code, text = cursor.source.code, cursor.source.text
+        names = (text[slice(*match.span())] for match in _NAME_IN_CODE.finditer(code, cursor.start, cursor.end))
+        self._usage.doubtful_words.update(Counter(WORD.findall(" ".join(names).lower())) - self._explained)
+
+    def _explain(self, *names: str) -> None:
+        self._explained.update(WORD.findall(" ".join(names).lower()))
+
+    def _whole(self, tables: Iterable[str]) -> None:
+        self._usage.note(tables, (), ColumnUse.STAR)
+
+    def _expression(self, root: Node, scope: _Scope) -> None:
+        stack = [root]  # A chain of a thousand ORs is a tree a thousand deep.
+        while stack:
+            node = stack.pop()
+            if path := _path(node):
+                self._reference(path, scope)
+                stack += _star_modifiers(node)
+            elif isinstance(node, exp.Query):
+                self._use_result(node, scope)
+            elif isinstance(node, exp.Insert | exp.Update | exp.Delete | exp.Merge):
+                self._dml(node, scope)
+            elif isinstance(node, exp.Table):  # TABLE or MODEL, as an argument.
+                self._whole(self._table(node, scope).tables)
+            else:
+                stack += self._inside(node, scope)
+
+    def _inside(self, node: Node, scope: _Scope) -> Iterable[Node]:
+        if isinstance(node, exp.Command):
+            raise NotUnderstoodError
+        if isinstance(node, exp.Star) and not isinstance(node.parent, exp.Count):
+            self._whole(scope.tables())
+        elif isinstance(node, exp.Alias):
+            self._explain(node.alias)
+        return node.iter_expressions()
+
+    def _use_result(self, query: Node, scope: _Scope) -> None:
+        result = self._query(query, scope)
+        if not isinstance(query.parent, exp.Exists):
+            self._whole(result.tables)
+
+    def _reference(self, path: Path, scope: _Scope, *, surely: bool = False) -> None:
+        self._explain(*path)
+        is_star = path[-1] == "*"
+        path = path[:-1] if is_star else path
+        is_qualified = False
+        for level in scope.levels():
+            for source in level.sources:
+                # The alias may follow the table's dataset and project.
+                for position in (index for index, part in enumerate(path[:3]) if part == source.alias):
+                    rest = path[position + 1 :]
+                    is_sure = not position and not is_qualified
+                    use = ColumnUse.UNSURE if not is_sure else ColumnUse.NAMED if rest else ColumnUse.STAR
+                    self._usage.note(source.tables, rest, use)
+            is_qualified = is_qualified or any(path[0] == source.alias for source in level.sources)
+        self._unqualified(path, scope, in_doubt=is_qualified or path[0] in scope.aliases, surely=surely)
+
+    def _unqualified(self, path: Path, scope: _Scope, *, in_doubt: bool, surely: bool) -> None:
+        for level in scope.levels():
+            holders = [s for s in level.sources if not s.is_array and (s.columns is None or path[0] in s.columns)]
+            use = ColumnUse.NAMED if surely or (len(holders) == 1 and not in_doubt) else ColumnUse.UNSURE
+            for source in holders:
+                self._usage.note(source.tables, path, use)
+            if surely or any(source.columns is not None for source in holders):
+                return
+            in_doubt = in_doubt or bool(holders)
+
+    def _with(self, node: Node, scope: _Scope) -> _Scope:
+        clause = _argument(node, "with")
+        if not clause:
+            return scope
+        scope = scope._replace(ctes=dict(scope.ctes))
+        if clause.args.get("recursive"):
+            scope.ctes.update((cte.alias.lower(), _Source("", _NONE)) for cte in clause.expressions)
+        for cte in clause.expressions:
+            result = self._aliased(cte, self._query(cte.this, scope))
+            if clause.args.get("recursive"):  # An earlier one may have read it, unseen.
+                self._whole(result.tables)
+            scope.ctes[result.alias] = result
+        return scope
+
+    def _query(self, node: Node, outer: _Scope) -> _Source:
+        """Read a query. The tables in its result are those whose columns it passes on by a star."""
+        if isinstance(node, exp.Select):
+            return self._select(node, self._with(node, outer))
+        if isinstance(node, exp.SetOperation):
+            return self._set_operation(node, self._with(node, outer))
+        if isinstance(node, exp.Subquery):
+            scope = _Scope([], self._with(node, outer).ctes, outer)
+            result = self._query(node.this, scope.outer._replace(ctes=scope.ctes))  # type: ignore[union-attr]
+            scope.sources.append(result)
+            self._clauses(node, scope, "this", "alias", "with", "joins", "pivots", "laterals")
+            if _is_ordered_by_position(node):
+                self._whole(result.tables)
+            return result
+        self._expression(node, outer)
+        return _Source("", _NONE)
+
+    def _set_operation(self, node: Node, outer: _Scope) -> _Source:
+        arms, stack = [], [node]
+        while stack:  # Hundreds of arms make a deep tree too.
+            arm = stack.pop()
+            if isinstance(arm, exp.SetOperation) and (arm is node or not _argument(arm, "with")):
+                stack += [arm.expression, arm.this]
+                self._clauses(arm, _Scope([_Source("", _NONE)], outer.ctes, outer), "this", "expression", "with")
+            else:
+                arms.append(self._query(arm, outer))
+        for result in arms:  # Columns are matched by position, and may be compared.
+            self._whole(result.tables)
+        return _Source("", _NONE, None if node.args.get("by_name") else arms[0].columns)
+
+    def _select(self, node: exp.Select, outer: _Scope) -> _Source:
+        scope = _Scope([], outer.ctes, outer)
+        if clause := _argument(node, "from"):
+            self._from(clause.this, scope)
+        self._joins(node, scope)
+        passed: set[str] = set()
+        for item in node.expressions:
+            passed |= self._select_item(item, scope)
+        aliases = frozenset(item.alias.lower() for item in node.expressions if isinstance(item, exp.Alias))
+        late = ("group", "having", "qualify", "order")
+        self._clauses(node, scope, "expressions", "from", "joins", "laterals", "with", *late)
+        for clause in filter(None, map(node.args.get, late)):
+            self._expression(clause, scope._replace(aliases=aliases))
+        # Here every column counts, named or not. AS STRUCT and AS VALUE make one value of them.
+        if any(map(node.args.get, ("distinct", "kind", "group", "into"))) or _is_ordered_by_position(node):
+            self._whole(passed)
+        is_open = node.args.get("kind") or any(item.is_star for item in node.expressions)
+        columns = None if is_open else frozenset(item.output_name.lower() for item in node.expressions)
+        return _Source("", frozenset(passed), columns)
+
+    def _select_item(self, item: Node, scope: _Scope) -> Tables:
+        path = ("*",) if isinstance(item, exp.Star) else _path(item)
+        sources = scope.sources
+        if path and path[-1] == "*" and len(path) == 2:
+            sources = [source for source in sources if source.alias == path[0]]
+        if not path or path[-1] != "*" or len(path) > 2 or not sources:
+            self._expression(item, scope)
+            return _NONE
+        self._explain(*path)
+        star = item if isinstance(item, exp.Star) else item.this
+        own = _Scope(sources, scope.ctes)
+        for excepted in _argument(star, "except") or ():
+            self._reference(_path(excepted) or ("",), own)
+        for replaced in star.args.get("replace") or ():
+            self._reference((replaced.alias.lower(),), own)
+            self._expression(replaced.this, scope)
+        if star.args.get("rename"):
+            self._whole(own.tables())
+        return own.tables()
+
+    def _clauses(self, node: Node, scope: _Scope, *but: str) -> None:
+        for child in node.iter_expressions():
+            if (child.arg_key or "").rstrip("_") not in but:
+                self._expression(child, scope)
+
+    def _joins(self, node: Node, scope: _Scope) -> None:
+        for lateral in node.args.get("laterals") or ():
+            self._from(lateral, scope)
+        for join in node.args.get("joins") or ():
+            self._from(join.this, scope)
+            if join.method:  # NATURAL
+                self._whole(scope.tables())
+            for column in join.args.get("using") or ():
+                self._reference((column.name.lower(),), scope, surely=True)
+            self._clauses(join, scope, "this", "using")
+
+    def _from(self, node: Node, scope: _Scope) -> None:
+        """Add a FROM item, and whatever is joined to it inside brackets, to the scope."""
+        first = len(scope.sources)
+        if isinstance(node, exp.Subquery) and not isinstance(node.this, exp.Select | exp.SetOperation):
+            self._from(node.this, scope)
+            self._clauses(node, scope, "this", "alias", "joins", "pivots")
+            if node.alias:
+                scope.sources.append(
+                    self._aliased(node, _Source("", scope._replace(sources=scope.sources[first:]).tables()))
+                )
+        elif isinstance(node, exp.Table):
+            scope.sources.append(self._table(node, scope))
+        elif isinstance(node, exp.Subquery):
+            # Only LATERAL lets a subquery see its neighbours.
+            scope.sources.append(
+                self._aliased(node, self._query(node, (scope.outer or scope)._replace(ctes=scope.ctes)))
+            )
+        else:
+            self._clauses(node, scope, "alias", "joins", "pivots")
+            scope.sources.append(self._aliased(node, _Source("", _NONE, is_array=isinstance(node, exp.Unnest))))
+        for pivot in node.args.get("pivots") or ():  # It groups by every column that it does not name.
+            own = _Scope(scope.sources[first:], scope.ctes, scope.outer)
+            self._whole(own.tables())
+            self._expression(pivot, own)
+            scope.sources.append(_Source(pivot.alias.lower(), _NONE))
+        self._joins(node, scope)
+
+    def _table(self, node: exp.Table, scope: _Scope, *, is_read: bool = True) -> _Source:
+        if not all(isinstance(part, exp.Identifier) for part in node.parts) or not node.parts:  # A table function.
+            self._clauses(node, scope, "alias", "joins", "pivots", "db", "catalog")
+            return self._aliased(node, _Source("", _NONE))
+        path = [self._spelling(part) for part in node.parts]
+        self._explain(*path)
+        self._clauses(node, scope, "this", "alias", "joins", "pivots", "db", "catalog")
+        alias = path[-1].lower()
+        if not node.alias and self._dialect == "bigquery":
+            alias = alias.rpartition(".")[2]
+        if len(path) == 1 and alias in scope.ctes and is_read:
+            return self._aliased(node, scope.ctes[alias])
+        if len(path) > 1 and any(s.alias == path[0].lower() for level in scope.levels() for s in level.sources):
+            # An array column of an earlier item, unless the alias only happens to be a dataset's name.
+            self._explained.subtract(WORD.findall(" ".join(path).lower()))
+            self._reference(tuple(part.lower() for part in path), scope)
+            if self._dialect == "bigquery" and not node.meta.get("quoted_table"):
+                return self._aliased(node, _Source(alias, _NONE, is_array=True))
+        tables = self._resolve(path)
+        (self._usage.tables if is_read else self._usage.written).update(tables)
+        return self._aliased(node, _Source(alias, frozenset(tables)))
+
+    def _spelling(self, identifier: Node) -> str:
+        folds = self._dialect == "postgres" and not identifier.args.get("quoted")
+        return identifier.name.lower() if folds else identifier.name
+
+    def _aliased(self, node: Node, source: _Source) -> _Source:
+        columns = node.alias_column_names
+        self._explain(node.alias, *columns)
+        if source.is_array and columns and not node.alias:
+            return source._replace(alias=columns[0].lower())
+        if columns:  # They rename by position.
+            self._whole(source.tables)
+            source = source._replace(columns=None)
+        return source._replace(alias=node.alias.lower() or source.alias)
+
+    def _dml(self, node: Node, outer: _Scope) -> None:
+        outer = self._with(node, outer)
+        scope = _Scope([], outer.ctes, outer)
+        table = node.this.this if isinstance(node.this, exp.Schema) else node.this
+        if isinstance(node, exp.Delete) and not table:  # GoogleSQL lets FROM be left out.
+            table = next(iter(node.args.get("tables") or ()), None)
+        if not isinstance(table, exp.Table):  # DML on an array, inside an UPDATE.
+            raise NotUnderstoodError
+        target = self._table(table, scope, is_read=False)
+        own = _Scope([target], outer.ctes)
+        if isinstance(node, exp.Insert):
+            self._insert(node.this.expressions if isinstance(node.this, exp.Schema) else [], own)
+            if node.expression:
+                self._expression(node.expression, outer)
+            self._clauses(node, own, "this", "expression", "with")
+            return
+        self._usage.tables.update(target.tables)
+        scope.sources.append(target)
+        clause, using = _argument(node, "from"), node.args.get("using") or []
+        for item in [clause.this] if clause else using if isinstance(using, list) else [using]:
+            self._from(item, scope)
+        self._joins(node, scope)
+        self._assign(node, own, scope)
+        for when in node.args["whens"].expressions if isinstance(node, exp.Merge) else ():
+            self._when(when, own, scope)
+        self._clauses(node, scope, "this", "tables", "from", "using", "with", "whens", "expressions", "joins")
+
+    def _insert(self, columns: list[Node], target: _Scope) -> None:
+        if not columns:  # Values go in by position.
+            self._whole(target.tables())
+        for column in columns:
+            self._reference((column.name.lower(),), target)
+
+    def _assign(self, update: Node, target: _Scope, scope: _Scope) -> None:
+        for assignment in update.expressions:
+            if isinstance(assignment, exp.EQ):
+                self._expression(assignment.this, target if _path(assignment.this) else scope)
+                self._expression(assignment.expression, scope)
+            else:
+                self._expression(assignment, scope)
+
+    def _when(self, when: Node, target: _Scope, scope: _Scope) -> None:
+        self._clauses(when, scope, "then")
+        action = when.args["then"]
+        if isinstance(action, exp.Insert):
+            self._insert(action.this.expressions if isinstance(action.this, exp.Tuple) else [], target)
+            if not action.expression:  # INSERT ROW
+                self._whole(scope.tables())
+            self._clauses(action, scope, "this")
+        elif isinstance(action, exp.Update):
+            self._assign(action, target, scope)
+            self._clauses(action, scope, "expressions")
+
+
+def _parse(sql: str, dialect: str) -> Node:
+    try:
+        return sqlglot.parse_one(sql, read=dialect)  # type: ignore[return-value]
+    except Exception:  # On odd input the parser also raises errors that are not its own.
+        raise NotUnderstoodError from None
+
+
+def _argument(node: Node, key: str):  # type: ignore[no-untyped-def]
+    return node.args.get(f"{key}_") or node.args.get(key)
+
+
+def _path(node: Node) -> Path | None:
+    """Return the parts of a column reference, with the fields that follow it."""
+    fields = []
+    while isinstance(node, exp.Dot) and isinstance(node.expression, exp.Identifier):
+        fields.append(node.expression)
+        node = node.this
+    if not isinstance(node, exp.Column) or not all(
+        isinstance(part, exp.Identifier | exp.Star) for part in node.iter_expressions()
+    ):
+        return None
+    parts = [*filter(None, map(node.args.get, ("catalog", "db", "table", "this"))), *reversed(fields)]
+    return tuple(".".join(part.name for part in parts).lower().split("."))
+
+
+def _star_modifiers(node: Node) -> list[Node]:
+    return list(node.this.iter_expressions()) if isinstance(node.this, exp.Star) else []
+
+
+def _is_ordered_by_position(node: Node) -> bool:
+    order = node.args.get("order")
+    return bool(order) and any(
+        not isinstance(key.this, exp.Column) or key.this.name.lower() == "all" for key in order.expressions
+    )

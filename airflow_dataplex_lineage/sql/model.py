@@ -1,0 +1,98 @@
+"""What goes into the readers, and what comes out."""
+
+# No `from __future__ import annotations`: NamedTuple would compile each one, which doubles the time to import.
+
+import enum
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class BigQueryScope(NamedTuple):
+    """What completes a short name in GoogleSQL."""
+
+    project: str | None
+    """Runs the job, and completes ``dataset.table``."""
+    dataset: str | None = None
+    """Completes a bare name."""
+    dataset_project: str | None = None
+    """Holds ``dataset``, if ``project`` does not."""
+
+
+class PostgresScope(NamedTuple):
+    """What completes a short name in PostgreSQL."""
+
+    namespace: str
+    """The connection's OpenLineage namespace, such as ``postgres://host:5432``, after any alias."""
+    database: str
+    schema: str = "public"
+    """Completes a bare name."""
+
+
+Scope = BigQueryScope | PostgresScope
+
+
+class Change(NamedTuple):
+    """One thing that a statement destroys or overwrites."""
+
+    line: int
+    effect: str
+    """``drop``, ``rename``, ``expire``, ``replace``, ``overwrite``, ``truncate``, ``delete``, ``update``, ``merge``,
+    ``retype``, ``expire partitions``, ``detach partition``, or ``drop`` and a lesser thing, as in ``drop default``."""
+    target: str
+    """The canonical FQN."""
+    column: str | None = None
+    breaking: bool = False
+    kind: str = "table"
+    """What the target is: ``table``, ``view``, ``materialized view``, ``dataset``, ``routine``, ``model``, ..."""
+    cascade: bool = False
+    """Whether what the target holds, or what depends on it, goes too."""
+    partition: str | None = None
+    """The decorator on the name, such as ``$20270101``."""
+    query: str | None = None
+    """On a ``replace``: SQL whose dry run gives the new schema, if that can be told."""
+    scope: Scope | None = None
+    """The defaults in force at the statement, or at ``query`` where there is one."""
+
+
+class Unreadable(NamedTuple):
+    """A statement whose effect cannot be told from the text."""
+
+    line: int
+    reason: str
+
+
+class Script(NamedTuple):
+    """What a script does, in the order of its statements."""
+
+    changes: list[Change]
+    unreadable: list[Unreadable]
+    """Statements that may be breaking."""
+    unnamed: list[Unreadable]
+    """Routine changes whose target cannot be named. They are gaps only for a caller that audits routine changes."""
+
+
+class ColumnUse(enum.StrEnum):
+    """How a query depends on one column."""
+
+    NAMED = "named"
+    """It names the column, and so breaks without it."""
+    STAR = "star"
+    """It takes whole rows, and so its result changes."""
+    UNSURE = "unsure"
+    UNUSED = "unused"
+    """It provably gives the same result without the column."""
+
+
+class Query(NamedTuple):
+    """What some SQL reads."""
+
+    parsed: bool
+    """Whether all of it was understood. If not, the sets hold what the other statements showed."""
+    tables: frozenset[str]
+    """FQNs of the tables, views and models that it reads. A wildcard keeps its star."""
+    routines: frozenset[str]
+    """FQNs of the routines that it calls."""
+    written: frozenset[str]
+    """FQNs of the tables that its INSERT, UPDATE, DELETE, MERGE and TRUNCATE statements need to exist."""
+    use_of: Callable[[str, str], ColumnUse]
+    """Takes a table's FQN and a column, or a dotted path to a nested field, in any letter case."""

@@ -1,0 +1,176 @@
+"""Find the queries in a script or a definition, and gather what they read."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+
+from airflow_dataplex_lineage.sql.blocks import Mark, Step, steps
+from airflow_dataplex_lineage.sql.columns import ColumnFinder, NotUnderstoodError
+from airflow_dataplex_lineage.sql.creation import read_creation, read_definition
+from airflow_dataplex_lineage.sql.dynamic import executed_text
+from airflow_dataplex_lineage.sql.model import PostgresScope, Query, Scope
+from airflow_dataplex_lineage.sql.naming import defaults_of
+from airflow_dataplex_lineage.sql.tokens import HOLE, CannotReadError, Cursor, Source
+from airflow_dataplex_lineage.sql.usage import Usage
+
+MAX_QUERY_CHARACTERS = 2_000_000  # BigQuery takes 1,024,000.
+_MAX_DYNAMIC_DEPTH = 5
+
+_PART = r"(?:`\0*+|\w++(?:-\w++)*+)"
+_CALL = re.compile(rf"(?<![\w.`\0-])(?:({_PART})\s++)?({_PART}(?:\s*+\.\s*+{_PART})*+)\s*+\(")
+# After these words, a name and a bracket are a table and its columns.
+_BEFORE_A_TABLE = {"into", "insert", "table", "view", "exists", "function", "procedure", "references", "model"}
+_BUILT_IN = {"safe", "net", "ml", "ai", "keys", "aead", "hll_count", "kll_quantiles", "obj", "bq", "pg_catalog"}
+_READS_NOTHING = {"begin", "commit", "rollback", "leave", "break", "continue", "iterate", "drop", "grant", "revoke"}
+
+
+class QueryReader:
+    """Reads one text."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._postgres = isinstance(scope, PostgresScope)
+        self._defaults = defaults_of(scope)
+        self._usage = Usage()
+        self._temporary: set[str] = set()
+        self._depth = 0  # Of blocks.
+
+    def read(self, text: str) -> Query:
+        if len(text) > MAX_QUERY_CHARACTERS:
+            self._usage.parsed = False
+        else:
+            self._script(text, 0)
+        return self._usage.as_query()
+
+    def _script(self, text: str, nesting: int) -> None:
+        source = Source(text, self._postgres)
+        if source.unclosed is not None or nesting > _MAX_DYNAMIC_DEPTH:
+            self._usage.parsed = False
+            return
+        whole = Cursor(source, 0, len(text))
+        # A function's body is one expression, and may begin as a script's CASE does.
+        is_expression = whole.token == "case" and ";" not in source.code
+        for step in [Step(Mark.STATEMENT, whole)] if is_expression else steps(source):
+            try:
+                self._find_routines(step.cursor)
+                if step.mark is Mark.STATEMENT:
+                    self._statement(step.cursor, nesting)
+                else:
+                    self._control(step)
+            except (CannotReadError, NotUnderstoodError):
+                self._usage.parsed = False
+
+    def _control(self, step: Step) -> None:
+        cursor = step.cursor
+        self._depth += (step.mark in (Mark.LOOP, Mark.BRANCH, Mark.BLOCK)) - (step.mark is Mark.END)
+        if step.mark is Mark.TEMPLATE:
+            raise NotUnderstoodError
+        if step.mark is not Mark.DEFINITION:
+            self._subqueries(cursor)
+
+    def _statement(self, cursor: Cursor, nesting: int) -> None:
+        word = cursor.token
+        after = self._defaults.after(cursor)
+        if word == "create":
+            self._create(cursor)
+        elif word == "execute":
+            self._subqueries(cursor.copy())
+            text = executed_text(cursor)
+            self._usage.parsed &= HOLE not in text
+            self._script(text, nesting + 1)
+        elif word == "export":
+            self._export(cursor)
+        elif word in ("declare", "set", "assert", "call", "return", "raise"):
+            self._subqueries(cursor)
+        elif cursor.accept("truncate table"):
+            self._usage.written.update(self._resolve(cursor.path()))
+        elif word in ("alter", "load"):
+            self._usage.doubt(cursor.rest())
+        elif word not in _READS_NOTHING:
+            self._parse(cursor)
+        if after != self._defaults:  # Inside a block it may or may not have run.
+            self._defaults = self._defaults.either(after) if self._depth else after
+
+    def _create(self, cursor: Cursor) -> None:
+        creation = read_creation(cursor)
+        if creation is None:  # An index or a row policy, which names a table and columns in a form of its own.
+            raise NotUnderstoodError
+        path = cursor.path()
+        if creation.kind == "routine":
+            self._routine(cursor)
+        elif creation.kind == "property graph":
+            raise NotUnderstoodError
+        else:
+            _, body, model = read_definition(cursor)
+            if model:
+                self._usage.read_whole(self._resolve(model.path()))
+            elif body:
+                self._parse(body)
+        if creation.is_temporary and creation.kind == "table":
+            self._temporary.add(path[-1])
+
+    def _routine(self, cursor: Cursor) -> None:
+        cursor.skip_to("as")
+        if not cursor.accept("as"):
+            return
+        if cursor.at_string():
+            if self._postgres:
+                raise NotUnderstoodError
+        else:
+            self._parse(cursor.group() if cursor.token == "(" and _ends_in_options(cursor) else cursor)
+
+    def _export(self, cursor: Cursor) -> None:
+        if cursor.accept("export model"):
+            self._usage.read_whole(self._resolve(cursor.path()))
+        else:
+            cursor.skip_to("as")
+            cursor.expect("as")
+            self._parse(cursor)
+
+    def _subqueries(self, cursor: Cursor) -> None:
+        """Read an expression of the scripting language, where only a query in brackets can reach a table."""
+        while cursor.token:
+            if cursor.accept("("):
+                if cursor.token in ("select", "with", "from"):
+                    self._parse(cursor.skip_to(")"))
+            elif cursor.token in ("select", "from", "table", "model") and _is_followed_by_path(cursor):
+                raise NotUnderstoodError
+            else:
+                cursor.take()
+
+    def _parse(self, cursor: Cursor) -> None:
+        if cursor.has_template():
+            raise NotUnderstoodError
+        ColumnFinder(self._usage, self._resolve, self._postgres).read(cursor)
+
+    def _resolve(self, path: list[str]) -> list[str]:
+        name, surely = self._defaults.temporary_name(path)
+        if surely or name in self._temporary or "information_schema" in ".".join(path).lower().split("."):
+            return []
+        try:
+            return [name.fqn for name in self._defaults.names(path, "table")]
+        except CannotReadError:  # It could be any table of that name.
+            self._usage.parsed = False
+            return []
+
+    def _find_routines(self, cursor: Cursor) -> None:
+        for match in _CALL.finditer(cursor.source.code, cursor.start, cursor.end):
+            if ("." in match[2] or "`" in match[2] or match[1] == "call") and match[1] not in _BEFORE_A_TABLE:
+                with contextlib.suppress(CannotReadError):
+                    path = Cursor(cursor.source, *match.span(2)).path()
+                    path = path[1:] if path[0].lower() == "safe" else path
+                    if path and (len(path) == 3 or path[0].lower() not in _BUILT_IN):
+                        self._usage.routines.update(name.fqn for name in self._defaults.names(path, "routine"))
+
+
+def _ends_in_options(cursor: Cursor) -> bool:
+    ahead = cursor.copy()
+    ahead.skip()
+    return ahead.token == "options"
+
+
+def _is_followed_by_path(cursor: Cursor) -> bool:
+    """Tell ``FROM d.t`` from the FROM of ``EXTRACT(DAY FROM x)``."""
+    ahead = cursor.copy()
+    ahead.take()
+    return ahead.take().startswith("`") or ahead.token in (".", "-")

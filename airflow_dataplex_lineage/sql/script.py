@@ -1,0 +1,301 @@
+"""Walk a script, into its blocks, its dynamic SQL and the procedures that it calls."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator
+
+from airflow_dataplex_lineage.names import bigquery_name
+from airflow_dataplex_lineage.sql.alter import read_alter
+from airflow_dataplex_lineage.sql.blocks import OPENERS, Mark, Step, steps
+from airflow_dataplex_lineage.sql.creation import read_creation
+from airflow_dataplex_lineage.sql.dynamic import executed_text
+from airflow_dataplex_lineage.sql.flow import MAX_DEPTH, TooDeepError
+from airflow_dataplex_lineage.sql.ledger import Ledger
+from airflow_dataplex_lineage.sql.model import PostgresScope, Scope, Script, Unreadable
+from airflow_dataplex_lineage.sql.naming import defaults_of
+from airflow_dataplex_lineage.sql.screen import MAX_CHARACTERS, STRAY_PAIRS, fold, has_stray_statement
+from airflow_dataplex_lineage.sql.statements import ROUTINE_READERS, read_create, read_drop
+from airflow_dataplex_lineage.sql.tokens import HOLE, CannotReadError, Cursor, Source
+
+MAX_CALL_DEPTH = 10
+# Procedures that each call the next twice would otherwise take exponential time.
+MAX_CALLED_CHARACTERS = 2_000_000
+_LEAST_COST_OF_A_CALL = 200
+
+_STRAY = re.compile("|".join(rf"{verb}\s++(?:{'|'.join(nouns)})\b" for verb, nouns in STRAY_PAIRS.items()))
+_CALLED = re.compile(r"(?<![\w$])([\w$]++)\s*+\(")
+_JUMPS = ("return", "raise", "leave", "break", "continue", "iterate", "exit")
+_NOT_AN_ERROR = ("debug", "log", "info", "notice", "warning")
+_TRANSACTIONS = {"begin": "begin", "start": "begin", "savepoint": "begin", "commit": "commit", "end": "commit",
+                 "rollback": "rollback", "abort": "rollback"}  # fmt: skip
+# However such a statement goes on, it is not breaking.
+_HARMLESS_STARTS = {*ROUTINE_READERS, "select", "from", "(", "export", "grant", "revoke", "assert", "analyze",
+                    "refresh", "comment", "copy"}  # fmt: skip
+_SYSTEM_PROCEDURES = ("abort_session", "cancel", "refresh_external_metadata_cache", "refresh_materialized_view")
+_UNRENDERED = "It holds an unrendered template. Read the rendered SQL."
+
+
+class ScriptReader:
+    """Reads one script."""
+
+    def __init__(self, scope: Scope, procedure_body: Callable[[str], str | None] | None) -> None:
+        self._postgres = isinstance(scope, PostgresScope)
+        self._ledger = Ledger(defaults_of(scope), self._postgres)
+        self._flow = self._ledger.flow
+        self._procedure_body = procedure_body
+        self._unreadable: list[Unreadable] = []
+        self._bodies: dict[str, list[str | None]] = {}  # Of the routines that the script defines.
+        self._sure_bodies: set[str] = set()
+        self._risky_functions: dict[str, str] = {}
+        self._call_depth = 0
+        self._allowance = MAX_CALLED_CHARACTERS
+
+    def read(self, text: str) -> Script:
+        if len(text) > MAX_CHARACTERS:
+            self._give_up(f"The script is longer than {MAX_CHARACTERS:,} characters. Split it.")
+        else:
+            try:
+                self._walk(Source(text, self._postgres))
+            except TooDeepError:
+                self._give_up(f"Blocks are nested more than {MAX_DEPTH} deep.")
+        return Script(self._ledger.settle(), list(dict.fromkeys(self._unreadable)), self._ledger.unnamed)
+
+    def _give_up(self, reason: str) -> None:
+        self._unreadable.append(Unreadable(self._ledger.line, reason))
+
+    def _move_to(self, source: Source, position: int, first_line: int | None) -> None:
+        if first_line is not None:
+            self._ledger.line = first_line + source.line_at(position) - 1
+
+    def _walk(self, source: Source, *, in_body: bool = False, first_line: int | None = 1) -> None:
+        """Read a script. With no ``first_line``, all of it counts as being on the line of the calling statement."""
+        floor = self._flow.depth
+        opened_at: list[int] = []
+        remaining = steps(source, in_body=in_body)
+        for step in remaining:
+            mark, cursor = step.mark, step.cursor
+            self._move_to(source, cursor.start, first_line)
+            if mark is Mark.STATEMENT:
+                self._statement(cursor, in_body, first_line)
+            elif mark is Mark.DEFINITION:
+                self._define(cursor, remaining)
+            elif mark is Mark.TEMPLATE:
+                self._template(cursor)
+            else:
+                self._control(step, floor, opened_at)
+        while self._flow.depth > floor:
+            self._flow.close()
+        # The quote that is out of place may be an earlier one, so all the text is in doubt.
+        if source.unclosed is not None and has_stray_statement(fold(source.text)):
+            self._move_to(source, source.unclosed, first_line)
+            self._give_up("A string, quoted name or comment is never closed, and may hide a statement.")
+
+    def _control(self, step: Step, floor: int, opened_at: list[int]) -> None:
+        self._refuse_strays(step.cursor)
+        self._run_functions(step.cursor)
+        if step.mark in OPENERS:
+            self._flow.open(step.mark, step.label)
+            opened_at.append(len(self._ledger.changes))
+        elif self._flow.depth == floor or step.mark is Mark.CONDITION:
+            return
+        elif step.mark is not Mark.END:
+            self._flow.next_arm(step.mark)
+        else:
+            first = opened_at.pop()
+            if self._flow.close() and self._ledger.removes_since(first):
+                self._give_up("The loop changes the default dataset, so its names differ from round to round.")
+
+    def _template(self, tag: Cursor) -> None:
+        """Judge a Jinja tag that stands before a statement, and so may be one or hide one."""
+        text = tag.rest()
+        following = Cursor(tag.source, tag.end, len(tag.source.code)).token
+        if text.startswith("{%"):
+            self._ledger.trusts_creation = False
+        is_statement = following in ("", ";") and (text.startswith("{{") or "include" in text)
+        if is_statement or following in ("drop", "alter"):
+            self._give_up(_UNRENDERED)
+
+    def _statement(self, cursor: Cursor, in_body: bool, first_line: int | None) -> None:
+        whole, word = cursor.copy(), cursor.token
+        try:
+            if word in ("drop", "alter"):
+                if cursor.has_template():
+                    raise CannotReadError(_UNRENDERED)
+                (read_drop if word == "drop" else read_alter)(cursor, self._ledger)
+            elif word == "call":
+                self._call(cursor)
+            elif word == "execute" and (in_body or not self._postgres):
+                self._execute(cursor)
+            elif word == "do" and self._postgres:
+                self._do(cursor, first_line)
+            else:
+                self._refuse_strays(whole)
+                self._harmless(cursor)
+        except CannotReadError as error:
+            is_template = "{{" in whole.rest() or "{%" in whole.rest()
+            self._give_up(f"{word.upper()}: {_UNRENDERED if is_template else error}")
+        self._flow.set_defaults(self._flow.defaults.after(whole))
+
+    def _refuse_strays(self, cursor: Cursor) -> None:
+        code = cursor.source.code
+        for match in _STRAY.finditer(code, cursor.start, cursor.end):
+            if not re.match(r"[\w.@]", code[match.start() - 1 : match.start()]):
+                self._give_up(f"{' '.join(match[0].upper().split())} stands inside another statement. Add a semicolon.")
+                return
+
+    def _harmless(self, cursor: Cursor) -> None:
+        word, whole = cursor.token, cursor.copy()
+        if word in _JUMPS:
+            cursor.take()
+            label = cursor.rest().strip("`").lower() if cursor.token != "when" else ""
+            if cursor.token not in _NOT_AN_ERROR:
+                self._flow.jump(word, label, len(self._ledger.changes))
+        elif word in _TRANSACTIONS and self._postgres:
+            self._ledger.transaction(_TRANSACTIONS[word])
+        elif word in ROUTINE_READERS:
+            try:
+                ROUTINE_READERS[word](cursor, self._ledger)
+            except CannotReadError as error:
+                if re.search(r"\{[{%]", cursor.source.text[whole.start : cursor.after + 2]):
+                    raise
+                self._ledger.note_unnamed(f"{word.upper()}: {error}")
+        if word != "create" or not self._remember(whole.copy(), None):
+            self._run_functions(whole)
+
+    def _define(self, head: Cursor, remaining: Iterator[Step]) -> None:
+        """Pass over a procedure's body, and keep it in case the script calls it."""
+        depth = 0
+        for step in remaining:
+            depth += (step.mark in OPENERS) - (step.mark is Mark.END)
+            if depth <= 0:
+                body = head.source.text[head.end : step.cursor.start] + " END"
+                break
+        else:
+            body = head.source.text[head.end :]
+            depth = 1
+        if depth or step.mark is not Mark.END:
+            if has_stray_statement(head.source.code[head.end : head.end + len(body)]):
+                self._give_up("The procedure's body is never closed, and may hide a statement.")
+            return
+        self._refuse_strays(head)
+        self._remember(head.copy(), body)
+        with contextlib.suppress(CannotReadError):
+            read_create(head, self._ledger)
+
+    def _remember(self, head: Cursor, body: str | None) -> bool:
+        """Keep the body of a routine that is being defined. Return whether this statement defines one."""
+        creation = read_creation(head)
+        if not creation or creation.kind != "routine":
+            return False
+        with contextlib.suppress(CannotReadError):
+            path = head.path()
+            fqn = self._flow.defaults.names(path, "routine")[0].fqn
+            if body is None and self._postgres:
+                body = _postgres_body(head)
+                if body and has_stray_statement(fold(body)):
+                    self._risky_functions[path[-1].lower()] = fqn
+            # PostgreSQL keeps an older routine with other arguments, so there each body may be the one that runs.
+            if self._flow.depth == 1 and not creation.if_absent:
+                self._sure_bodies.add(fqn)
+                if not self._postgres:
+                    self._bodies[fqn] = []
+            self._bodies.setdefault(fqn, []).append(body)
+        return True
+
+    def _run_functions(self, cursor: Cursor) -> None:
+        """In PostgreSQL a query can run DDL through a function. Follow those that this script defines."""
+        if self._risky_functions:
+            called = dict.fromkeys(_CALLED.findall(cursor.source.code, cursor.start, cursor.end))
+            for fqn in filter(None, map(self._risky_functions.get, called)):
+                try:
+                    self._run_routine(fqn, surely=False)
+                except CannotReadError as error:
+                    self._give_up(str(error))
+
+    def _call(self, cursor: Cursor) -> None:
+        cursor.take()
+        path = cursor.path()
+        self._refuse_strays(cursor)
+        if not self._postgres and path[0].lower() == "bq" and path[-1].lower() in _SYSTEM_PROCEDURES:
+            return
+        for name in self._flow.defaults.names(path, "routine"):
+            self._run_routine(name.fqn, surely=True)
+
+    def _run_routine(self, fqn: str, *, surely: bool) -> None:
+        self._spend(_LEAST_COST_OF_A_CALL)
+        bodies = self._bodies.get(fqn, [])
+        if fqn not in self._sure_bodies:
+            bodies = [*bodies, self._procedure_body(fqn) if self._procedure_body else None]
+        caller = self._flow.defaults
+        for body in bodies:
+            if body is None:
+                raise CannotReadError(f"The body of {fqn} is not available, and may hold any statement.")
+            self._flow.defaults = entry = caller.inside(bigquery_name(fqn))
+            try:
+                self._run(body, Mark.DEFINITION if surely and len(bodies) == 1 else Mark.BRANCH, in_body=True)
+            finally:
+                left = self._flow.defaults
+                self._flow.defaults = caller
+                self._flow.set_defaults(caller if left == entry else caller.either(left))
+
+    def _spend(self, characters: int) -> None:
+        self._allowance -= characters
+        if self._allowance < 0:
+            raise CannotReadError(f"The procedures that it calls come to over {MAX_CALLED_CHARACTERS:,} characters.")
+
+    def _run(self, text: str, mark: Mark, *, in_body: bool, first_line: int | None = None) -> None:
+        if self._call_depth >= MAX_CALL_DEPTH:
+            raise CannotReadError(f"Calls and dynamic SQL are nested more than {MAX_CALL_DEPTH} deep.")
+        if self._call_depth or mark is not Mark.BLOCK:
+            self._spend(len(text) if first_line is None else 0)
+        line = self._ledger.line
+        self._call_depth += 1
+        self._flow.open(mark)
+        self._walk(Source(text, self._postgres), in_body=in_body, first_line=first_line)
+        self._flow.close()
+        self._call_depth -= 1
+        self._ledger.line = line
+
+    def _execute(self, cursor: Cursor) -> None:
+        self._refuse_strays(Cursor(cursor.source, cursor.after, cursor.end))
+        text = executed_text(cursor)
+        if HOLE in text and not _is_one_harmless_statement(Source(text, self._postgres)):
+            raise CannotReadError("The SQL is built when it runs. Write the statement out, or name its targets.")
+        self._run(text, Mark.BLOCK, in_body=False)
+
+    def _do(self, cursor: Cursor, first_line: int | None) -> None:
+        cursor.take()
+        cursor.accept("language plpgsql")
+        line = first_line and first_line + cursor.source.line_at(cursor.start) - 1
+        body = cursor.string()
+        cursor.accept("language plpgsql")
+        cursor.expect_end()
+        self._run(body, Mark.DEFINITION, in_body=True, first_line=line)
+
+
+def _postgres_body(head: Cursor) -> str | None:
+    """Return the body of a routine written in SQL or PL/pgSQL that keeps its caller's search path."""
+    body = None
+    while head.token:
+        if head.accept("as") and head.at_string():
+            body = head.string()
+        elif head.accept("set search_path"):
+            return None
+        elif head.accept("language"):
+            if head.rest().strip("'\"").lower().startswith(("sql", "plpgsql")):
+                continue
+            return None
+        else:
+            head.skip()
+    return body
+
+
+def _is_one_harmless_statement(source: Source) -> bool:
+    cursor = Cursor(source, 0, len(source.code))
+    is_whole_word = cursor.token == "(" or not source.code.startswith(HOLE, cursor.after)
+    # A comment that holds a computed part can end inside it.
+    starts_literally = HOLE not in source.text[: cursor.start]
+    is_alone = ";" not in source.code.rstrip().removesuffix(";") and source.unclosed is None
+    return cursor.token in _HARMLESS_STARTS and is_whole_word and starts_literally and is_alone

@@ -1,0 +1,177 @@
+"""Read one DDL or DML statement into the ledger."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Callable
+
+from airflow_dataplex_lineage.sql.creation import KINDS, RELATIONS, read_creation, read_definition, schema_query
+from airflow_dataplex_lineage.sql.flow import Schema
+from airflow_dataplex_lineage.sql.ledger import Ledger
+from airflow_dataplex_lineage.sql.naming import Name, resource_fqn
+from airflow_dataplex_lineage.sql.tokens import HOLE, CannotReadError, Cursor
+
+# Dropping one of these takes no name from a reader.
+_ON_A_TABLE = ("row access policy", "all row access policies", "search index", "vector index", "trigger", "policy")
+_RESOURCES = ("data_policy", "connection", "capacity", "reservation", "assignment")
+_POSTGRES_HARMLESS = ("index", "role", "user", "group", "statistics", "publication", "subscription", "event trigger",
+                      "rule", "tablespace", "extension", "server", "cast", "collation", "operator")  # fmt: skip
+_MERGE_ACTION = re.compile(r"\bthen\s++(?:update|delete)\b")
+_UPSERT = re.compile(r"\bdo\s++update\b")
+_DML_IN_WITH = re.compile(r"[()]\s*+(?=(?:delete\s++from|update|merge\s++into)\s)")
+
+
+def names_at(cursor: Cursor, ledger: Ledger, kind: str = "table") -> list[Name]:
+    """Read a name, and return what it may mean. A temporary object means nothing."""
+    path = table_path(cursor)
+    return [] if kind != "dataset" and ledger.is_temporary(path) else ledger.flow.defaults.names(path, kind)
+
+
+def table_path(cursor: Cursor) -> list[str]:
+    """Read a name, with what PostgreSQL allows round it."""
+    if not cursor.source.postgres:
+        return cursor.path()
+    cursor.accept("only")
+    path = cursor.path()
+    cursor.accept("*")
+    return path
+
+
+def read_drop(cursor: Cursor, ledger: Ledger) -> None:
+    cursor.take()
+    if phrase := cursor.accept(*KINDS):
+        _drop_objects(cursor, ledger, KINDS[phrase])
+    elif phrase := cursor.accept(*_ON_A_TABLE):
+        cursor.skip_to("on")
+        cursor.expect("on")
+        with contextlib.suppress(CannotReadError):
+            for name in names_at(cursor, ledger):
+                ledger.record(f"drop {phrase}", name)
+    elif phrase := cursor.accept(*_RESOURCES):
+        cursor.accept("if exists")
+        ledger.record(f"drop {phrase}", Name(resource_fqn(phrase, cursor.path())), phrase)
+    elif cursor.accept("owned"):
+        raise CannotReadError("DROP OWNED takes whatever the role owns. Drop each object by name.")
+    else:
+        phrase = cursor.expect(*_POSTGRES_HARMLESS)
+        cursor.skip_to("cascade")
+        if cursor.token and phrase != "index":
+            raise CannotReadError("CASCADE takes whatever depends on it. Drop each object by name.")
+
+
+def _drop_objects(cursor: Cursor, ledger: Ledger, kind: str) -> None:
+    cursor.accept("if exists")
+    paths = []
+    while not paths or cursor.accept(","):
+        paths.append(cursor.path())
+        if cursor.source.postgres:  # A routine's arguments, or a database's WITH (FORCE).
+            cursor.accept("with")
+            if cursor.token == "(":
+                cursor.skip()
+    cascade = cursor.accept("cascade", "restrict") == "cascade" or kind == "database"
+    cursor.expect_end()
+    for path in paths:
+        if kind in ("dataset", "database") or not ledger.is_temporary(path, and_drop=True):
+            if kind == "type" and cascade:
+                raise CannotReadError("CASCADE takes every column of this type. Drop each column by name.")
+            for name in ledger.flow.defaults.names(path, kind):
+                if kind == "type":  # Without CASCADE, PostgreSQL refuses if anything uses it.
+                    ledger.record("drop type", name, kind)
+                else:
+                    ledger.drop(name, "dataset" if kind == "database" else kind, cascade=cascade)
+
+
+def read_create(cursor: Cursor, ledger: Ledger) -> None:
+    creation = read_creation(cursor)
+    if creation is None:
+        return
+    kind = creation.kind
+    try:
+        path = cursor.path()
+        temporary_name, is_in_session = ledger.flow.defaults.temporary_name(path)
+        if creation.is_temporary or is_in_session:
+            until_commit = cursor.source.postgres and "commit" in cursor.source.code[cursor.start : cursor.end]
+            ledger.create_temporary(temporary_name or path[-1], until_commit=until_commit)
+            return
+        name = ledger.flow.defaults.names(path, kind)[0]
+    except CannotReadError:
+        if creation.replaces and not creation.is_temporary:
+            raise
+        return
+    schema = _schema(cursor, ledger) if kind in RELATIONS else None
+    kind = "dataset" if kind == "database" else kind
+    ledger.create(name, kind, schema, replaces=creation.replaces, if_absent=creation.if_absent)
+
+
+def _schema(cursor: Cursor, ledger: Ledger) -> Schema | None:
+    try:
+        definition = read_definition(cursor)
+        if definition.model:
+            for model in names_at(definition.model.copy(), ledger):
+                if (fact := ledger.flow[model.fqn, "table"]).is_touched:
+                    return fact.schema
+        query = schema_query(definition)
+    except CannotReadError:
+        return None
+    if not query or HOLE in query or ledger.reads_temporary(query):
+        return None
+    return Schema(query, ledger.flow.defaults.scope)
+
+
+def _record(effect: str, cursor: Cursor, ledger: Ledger) -> None:
+    for name in names_at(cursor, ledger):
+        ledger.record(effect, name)
+
+
+def _read_truncate(cursor: Cursor, ledger: Ledger) -> None:
+    cursor.accept("truncate table", "truncate")
+    for item in cursor.items():
+        _record("truncate", item, ledger)
+
+
+def _read_delete(cursor: Cursor, ledger: Ledger) -> None:
+    _record(cursor.accept("delete from", "delete", "update").removesuffix(" from"), cursor, ledger)
+
+
+def _read_merge(cursor: Cursor, ledger: Ledger) -> None:
+    if _MERGE_ACTION.search(cursor.source.code, cursor.start, cursor.end):
+        cursor.accept("merge into", "merge")
+        _record("merge", cursor, ledger)
+
+
+def _read_insert(cursor: Cursor, ledger: Ledger) -> None:
+    is_upsert = cursor.source.postgres and _UPSERT.search(cursor.source.code, cursor.start, cursor.end)
+    if is_upsert and cursor.accept("insert into"):
+        _record("update", cursor, ledger)
+
+
+def _read_with(cursor: Cursor, ledger: Ledger) -> None:
+    if cursor.source.postgres:
+        for match in _DML_IN_WITH.finditer(cursor.source.code, cursor.start, cursor.end):
+            inner = Cursor(cursor.source, match.end(), cursor.end)
+            _record(inner.accept("delete from", "update", "merge into").partition(" ")[0], inner, ledger)
+
+
+def _read_load(cursor: Cursor, ledger: Ledger) -> None:
+    verb = cursor.accept("load data overwrite", "load data into")
+    if cursor.accept("temp table", "temporary table"):
+        ledger.create_temporary(cursor.path()[-1])
+    elif verb:
+        clauses = cursor.copy()
+        clauses.skip_to("overwrite", "partitions", "from")
+        if verb.endswith("overwrite") or clauses.token == "overwrite":
+            _record("overwrite", cursor, ledger)
+
+
+#: Readers of the statements that are never breaking, by first word.
+ROUTINE_READERS: dict[str, Callable[[Cursor, Ledger], None]] = {
+    "create": read_create,
+    "truncate": _read_truncate,
+    "delete": _read_delete,
+    "update": _read_delete,
+    "merge": _read_merge,
+    "insert": _read_insert,
+    "with": _read_with,
+    "load": _read_load,
+}

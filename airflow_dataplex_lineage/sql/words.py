@@ -1,0 +1,44 @@
+"""Which names a text could hold, told from its words alone."""
+
+from __future__ import annotations
+
+import functools
+import re
+
+from airflow_dataplex_lineage.names import parse_fqn
+from airflow_dataplex_lineage.sql.tokens import unescape
+
+_WORD = re.compile(r"\w+")
+# A bare star is a wildcard only as the end of a quoted path, which `t.*` in a select list is not.
+_WILDCARD = re.compile(r"(?<!\w)\w++\*|(?<=[^\w\s(,/])\*(?=\\?[`\]])")
+
+
+def identifiers(text: str) -> set[str]:
+    """Return the words and wildcards of a text, in lower case."""
+    if "\\" in text:  # In 'FROM\norders' and `or\x64ers`, the name shows only once the escapes are read.
+        text = f"{text} {unescape(text)}"
+    lower = text.lower()
+    found = set(_WORD.findall(lower))
+    if "*" in lower:
+        found.update(_WILDCARD.findall(lower))
+    return found
+
+
+def mentions(words: set[str], fqn: str) -> bool:
+    """Tell whether a text with these identifiers could name the FQN's last part."""
+    parts, wildcards, prefix = _keys(fqn)
+    if not words.isdisjoint(wildcards):
+        return True
+    if prefix is not None:  # The name is itself a wildcard or a family of shards.
+        return words.issuperset(parts[:-1]) and any(word.startswith(prefix) for word in words)
+    return words.issuperset(parts)
+
+
+@functools.lru_cache(maxsize=4096)
+def _keys(fqn: str) -> tuple[list[str], frozenset[str], str | None]:
+    system, segments = parse_fqn(fqn)
+    name = segments[-1].lower()
+    parts = _WORD.findall(name)  # A name with dashes or spaces is several words.
+    wildcards = frozenset(f"{part[:end]}*" for part in parts for end in range(len(part) + 1))
+    is_family = name.endswith("*") or system == "bigquery:sharded"
+    return parts, wildcards, "".join(parts[-1:]) if is_family else None

@@ -37,9 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> Exit:
     given = {field.name: getattr(args, field.name) for field in dataclasses.fields(Faults)}
     faults = Faults(**{name: value for name, value in given.items() if value is not None})
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), Emulator(args.database, args.host, args.port, faults) as emulator:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.default_int_handler)
         print(f"DATAPLEX_LINEAGE_EMULATOR_HOST={emulator.host}", flush=True)
         if sys.stderr.isatty():
             print("Export that variable to send lineage calls here. Ctrl-C stops the emulator.", file=sys.stderr)

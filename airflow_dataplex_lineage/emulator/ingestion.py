@@ -127,7 +127,7 @@ def _update_run(call: Call, name: str, run_id: str, event: Json, is_own: bool) -
     moment = event["eventTime"]
     run = call.store.get(name) or {"name": name, "displayName": run_id, "startTime": moment, "state": "STARTED"}
     run["startTime"] = min(run["startTime"], moment)
-    state = _STATES.get(event.get("eventType"), "STARTED")
+    state = _STATES.get(event.get("eventType", "OTHER"), "STARTED")
     if is_own and state != "STARTED" and moment >= run.get("endTime", ""):
         run |= {"state": state, "endTime": moment}
     facets = event["run"].get("facets", {})

@@ -52,6 +52,8 @@ def project(value: Any) -> str:
 def _searched_fqn(value: Any) -> str:
     if len(text(value)) > names.MAX_FQN_LENGTH:
         raise Refusal(f"A fully qualified name has at most {names.MAX_FQN_LENGTH} characters.")
+    if "\0" in value:
+        raise Refusal("A fully qualified name cannot hold a NUL character.")
     return str(value)
 
 

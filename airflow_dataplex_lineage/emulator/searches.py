@@ -45,17 +45,17 @@ def search_links(call: Call) -> Json:
 
     def fetch(after: int, limit: int) -> list[tuple[int, Link]]:
         pages = (call.store.link_page(view, call.location, end, entity, after, limit) for entity in entities)
-        return sorted({link.id: link for page in pages for link in page}.items())[:limit]
+        return sorted({link[0]: link for page in pages for link in page}.items())[:limit]
 
     found, more = call.page(request, 10, fetch)
     links = [
         {
-            "name": f"projects/{link.project}/locations/{link.location}/links/p:{link.id:032x}",
+            "name": f"projects/{project}/locations/{call.location}/links/p:{link[0]:032x}",
             **_render(call, link),
-            "startTime": link.start_time,
-            "endTime": link.end_time,
+            "startTime": start_time,
+            "endTime": end_time,
         }
-        for link in found
+        for *link, project, start_time, end_time in found
     ]
     return ({"links": links} if links else {}) | more
 
@@ -90,12 +90,12 @@ def search_streaming(call: Call) -> list[Json]:
     reachable = [location for location in locations if location not in call.faults.unreachable_locations]
 
     chunks: list[Json] = []
-    for depth, level in enumerate(_walk(call.store, view, reachable, request, limits), 1):
+    for depth, location, level in _walk(call.store, view, reachable, request, limits):
         links = [_render(call, link) for link in level]
         for link, rendered in zip(level, links, strict=True):
-            rendered["depth"], rendered["location"] = depth, link.location
+            rendered["depth"], rendered["location"] = depth, location
             if limits["maxProcessPerLink"]:
-                rendered["processes"] = _processes(call, view, link, limits["maxProcessPerLink"])
+                rendered["processes"] = _processes(call, view, link[0], location, limits["maxProcessPerLink"])
         chunks += [{"links": links[at : at + _LINKS_PER_CHUNK]} for at in range(0, len(links), _LINKS_PER_CHUNK)]
     number = call.project if call.project.isdigit() else zlib.crc32(call.project.encode())
     if missed := [f"projects/{number}/locations/{location}" for location in locations if location not in reachable]:
@@ -110,14 +110,16 @@ def _filtered(view: View, filters: Json) -> View:
     return view._replace(
         ended_since=max(view.ended_since, times.get("startTime", "")),
         started_before=times.get("endTime", ""),
-        only_projects={project.removeprefix("projects/") for project in filters.get("projects", ())},
-        dependencies={messages.DEPENDENCY_TYPES[name] for name in filters.get("dependencyTypes", ())},
+        only_projects=[project.removeprefix("projects/") for project in filters.get("projects", ())],
+        dependencies=[messages.DEPENDENCY_TYPES[name] for name in filters.get("dependencyTypes", ())],
     )
 
 
-def _walk(store: Store, view: View, locations: list[str], request: Json, limits: Json) -> Iterator[list[Link]]:
-    """Yield the links at each depth, each link once."""
-    end = "source" if request["direction"] == "DOWNSTREAM" else "target"
+def _walk(
+    store: Store, view: View, locations: list[str], request: Json, limits: Json
+) -> Iterator[tuple[int, str, list[Link]]]:
+    """Yield a depth, a location and links found there, nearest first and each link once."""
+    end, far_end = ("source", 3) if request["direction"] == "DOWNSTREAM" else ("target", 1)
     tables_only = request.get("filters", {}).get("entitySet") == "ENTITIES"
     frontier: list[_Node] = [
         (root["fullyQualifiedName"], None if root.get("field") == ["*"] else field_key(root))
@@ -127,40 +129,40 @@ def _walk(store: Store, view: View, locations: list[str], request: Json, limits:
     every_column = {fqn for fqn, field in frontier if field is None}
     expanded: set[_Node] = set()
     room = limits["maxResults"]
-    for _ in range(limits["maxDepth"]):
+    for depth in range(1, limits["maxDepth"] + 1):
         by_field = collections.defaultdict(list)
         for node in frontier:
             if node not in expanded and not (node[1] and node[0] in every_column):
                 expanded.add(node)
                 by_field[node[1]].append(node[0])
-        level: list[Link] = []
-        for field, fqns in by_field.items():
-            for location in locations:
+        frontier = []
+        for location in locations:
+            level: list[Link] = []
+            for field, fqns in by_field.items():
                 level += store.links_from(view, location, end, fqns, field, room - len(level))
-        yield level
-        room -= len(level)
-        if not (level and room):
-            return
-        frontier = [
-            (link.target, link.target_field) if end == "source" else (link.source, link.source_field) for link in level
-        ]
+            yield depth, location, level
+            room -= len(level)
+            if not room:
+                return
+            frontier += [(link[far_end], link[far_end + 1]) for link in level]
 
 
 def _render(call: Call, link: Link) -> Json:
-    rendered: Json = {"source": {"fullyQualifiedName": link.source}, "target": {"fullyQualifiedName": link.target}}
-    if link.source_field:
-        rendered["source"]["field"] = json.loads(link.source_field)
-        rendered["target"]["field"] = json.loads(link.target_field)
-        for name, present in (("EXACT_COPY", link.is_exact_copy), ("OTHER", link.is_other)):
-            if present:
+    _, source, source_field, target, target_field, dependencies = link
+    rendered: Json = {"source": {"fullyQualifiedName": source}, "target": {"fullyQualifiedName": target}}
+    if source_field:
+        rendered["source"]["field"] = json.loads(source_field)
+        rendered["target"]["field"] = json.loads(target_field)
+        for name, number in messages.DEPENDENCY_TYPES.items():
+            if number and str(number) in dependencies.split(","):
                 info = {"dependencyType": call.enum(messages.DEPENDENCY_TYPES, name)}
                 rendered.setdefault("dependencyInfo", []).append(info)
     return rendered
 
 
-def _processes(call: Call, view: View, link: Link, most: int) -> list[Json]:
+def _processes(call: Call, view: View, link_id: int, location: str, most: int) -> list[Json]:
     """Give only names, unless the field mask asks for the processes themselves."""
-    found = [name for _, name, _, _ in call.store.link_processes(view, link.id, link.location)[:most]]
+    found = [name for _, name, _, _ in call.store.link_processes(view, link_id, location)[:most]]
     if any(path[:3] == ("links", "processes", "process") for path in call.mask):
         return [{"process": resources.render(call, call.store.get(name) or {})} for name in found]
     return [{"process": {"name": name}} for name in found]

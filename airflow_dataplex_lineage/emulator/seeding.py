@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import uuid
 from collections.abc import Iterable
 from typing import Any
@@ -18,14 +19,16 @@ def event_links(pairs: Iterable[Any], project: str, dependency: str | None) -> l
     """Turn pairs of names, or of ``(name, column)``, into the API's ``EventLink``s."""
     if dependency not in (None, "EXACT_COPY", "OTHER"):
         raise InputError(f"A dependency is 'EXACT_COPY' or 'OTHER', not {dependency!r}.")
+    named = functools.cache(functools.partial(_entity, project=project))  # A table is usually in several links.
     links = []
     for pair in pairs:
         if not _is_pair(pair):
             raise InputError(f"A link is a pair (source, target), not {pair!r}.")
-        link = {"source": _entity(pair[0], project), "target": _entity(pair[1], project)}
-        if ("field" in link["source"]) != ("field" in link["target"]):
+        source, target = (named(end) if isinstance(end, str) else _entity(end, project) for end in pair)
+        link = {"source": source, "target": target}
+        if ("field" in source) != ("field" in target):
             raise InputError(f"The link {pair!r} has a column on one end. Give one on both ends, or on neither.")
-        if dependency and "field" in link["source"]:
+        if dependency and "field" in source:
             link["dependencyInfo"] = {"dependencyType": dependency}
         links.append(link)
     return links

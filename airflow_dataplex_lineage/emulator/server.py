@@ -49,7 +49,7 @@ class Reply(NamedTuple):
         return cls(200, encode(value).encode())
 
 
-#: Sleeps for some seconds, then tells whether the client is still there and the server still running.
+#: Sleeps for some seconds, then tells whether the client is still there. If the server stops, the call ends.
 Pause = Callable[[float], bool]
 
 
@@ -86,7 +86,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
     def _pause(self, seconds: float) -> bool:
         if self.server.stopping.wait(seconds):
-            return False
+            raise ConnectionAbortedError
         self.connection.setblocking(False)
         try:
             return bool(self.connection.recv(1, socket.MSG_PEEK))

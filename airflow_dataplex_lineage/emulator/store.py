@@ -9,7 +9,7 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -21,7 +21,6 @@ RETENTION = timedelta(days=30)
 _APPLICATION_ID = int.from_bytes(b"DLem")
 _VERSION = 1
 _SECONDS_BETWEEN_PURGES = 60
-_NAMES_PER_QUERY = 500
 
 # A field is a JSON list of names, or empty for a table. Event times are text; the emulator's own are seconds.
 _SCHEMA = f"""
@@ -48,26 +47,14 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {_VERSION};
 COMMIT;
 """
+# Every search selects these. Only a column link has dependencies: their numbers, with commas between.
 _LINK_COLUMNS = """
-    id, project, location, source, source_field, target, target_field, min(start_time), max(end_time),
-    max(dependency = 1), max(dependency = 3)
+    id, source, source_field, target, target_field,
+    CASE WHEN source_field > '' THEN (SELECT group_concat(DISTINCT dependency) FROM sightings WHERE link = id{}) END
 """
 
-
-class Link(NamedTuple):
-    """A link in one project and location, summed up over the events that a search can see."""
-
-    id: int
-    project: str
-    location: str
-    source: str
-    source_field: str
-    target: str
-    target_field: str
-    start_time: str
-    end_time: str
-    is_exact_copy: bool
-    is_other: bool
+#: A row of ``_LINK_COLUMNS``. It is a plain sequence because a search may build ten thousand.
+Link = Sequence[Any]
 
 
 class View(NamedTuple):
@@ -76,30 +63,28 @@ class View(NamedTuple):
     arrived_by: float | None = None
     ended_since: str = ""
     started_before: str = ""
-    hidden_projects: Collection[str] = ()
-    only_projects: Collection[str] = ()
-    dependencies: Collection[int] = ()
+    hidden_projects: list[str] | None = None
+    only_projects: list[str] | None = None
+    dependencies: list[int] | None = None
 
-    def where(self) -> tuple[str, list[Any]]:
-        """Return SQL conditions, each starting with ``AND``, and their parameters."""
-        bounds = {"arrived <=": self.arrived_by, "end_time >=": self.ended_since, "start_time <": self.started_before}
-        lists: dict[str, Collection[Any]] = {
-            "project NOT IN": self.hidden_projects,
-            "project IN": self.only_projects,
-            "dependency IN": self.dependencies,
+    def where(self) -> tuple[str, Json]:
+        """Return SQL conditions, each starting with ``AND``, and their named parameters."""
+        tests = {
+            "arrived_by": "arrived <= :arrived_by",
+            "ended_since": "end_time >= :ended_since",
+            "started_before": "start_time < :started_before",
+            "hidden_projects": "project NOT IN (SELECT value FROM json_each(:hidden_projects))",
+            "only_projects": "project IN (SELECT value FROM json_each(:only_projects))",
+            "dependencies": "dependency IN (SELECT value FROM json_each(:dependencies))",
         }
-        tests = {f" AND {test} ?": [bound] for test, bound in bounds.items() if bound}
-        tests |= {f" AND {test} ({_marks(items)})": list(items) for test, items in lists.items() if items}
-        return "".join(tests), [value for values in tests.values() for value in values]
+        given = {name: value for name, value in self._asdict().items() if value}
+        values = {name: encode(value) if isinstance(value, list) else value for name, value in given.items()}
+        return "".join(f" AND {tests[name]}" for name in given), values
 
 
 def field_key(entity: Json) -> str:
     """Return the stored form of an ``EntityReference``'s field."""
     return encode(entity["field"]) if entity.get("field") else ""
-
-
-def _marks(items: Collection[Any]) -> str:
-    return ",".join("?" * len(items))
 
 
 def _open(path: str) -> sqlite3.Connection:
@@ -218,40 +203,42 @@ class Store:
         )
 
     def link_page(self, view: View, location: str, end: str, entity: Json, after: int, limit: int) -> list[Link]:
-        """Return, in order of id, the links whose ``end`` ("source" or "target") is exactly this entity."""
+        """Return, in order of id, the links whose ``end`` ("source" or "target") is exactly this entity.
+
+        Each row ends with three more columns: the project, and the times of the first and the latest event.
+        """
         conditions, values = view.where()
-        rows = self._db.execute(
-            f"SELECT {_LINK_COLUMNS} FROM links INDEXED BY links_by_{end} CROSS JOIN sightings ON link = id "
-            f"WHERE {end} = ? AND location = ? AND {end}_field = ? AND id > ?{conditions} GROUP BY id LIMIT ?",
-            [entity["fullyQualifiedName"], location, field_key(entity), after, *values, limit],
-        )
-        return list(map(Link._make, rows))
+        values |= {"fqn": entity["fullyQualifiedName"], "field": field_key(entity), "location": location}
+        return self._db.execute(
+            f"SELECT {_LINK_COLUMNS.format(conditions)}, project, min(start_time), max(end_time) "
+            f"FROM links INDEXED BY links_by_{end} CROSS JOIN sightings ON link = id WHERE {end} = :fqn "
+            f"AND location = :location AND {end}_field = :field AND id > :after{conditions} GROUP BY id LIMIT :limit",
+            values | {"after": after, "limit": limit},
+        ).fetchall()
 
     def links_from(
         self, view: View, location: str, end: str, fqns: Sequence[str], field: str | None, limit: int
     ) -> list[Link]:
         """Return up to ``limit`` links whose ``end`` is this field of one of the names. ``None`` is any column."""
         conditions, values = view.where()
-        found: list[Link] = []
-        for start in range(0, len(fqns), _NAMES_PER_QUERY):
-            batch = fqns[start : start + _NAMES_PER_QUERY]
-            # Grouping in the index's order lets SQLite stop at the limit.
-            rows = self._db.execute(
-                f"SELECT {_LINK_COLUMNS} FROM links INDEXED BY links_by_{end} CROSS JOIN sightings ON link = id "
-                f"WHERE {end} IN ({_marks(batch)}) AND location = ? AND {end}_field {'>' if field is None else '='} ?"
-                f"{conditions} GROUP BY {end}, location, {end}_field, id LIMIT ?",
-                [*batch, location, field or "", *values, limit - len(found)],
-            )
-            found += map(Link._make, rows)
-        return found
+        # All the links come back in one row: Python gives up its interpreter lock for each row that it fetches.
+        (found,) = self._db.execute(
+            f"SELECT group_concat(row) FROM (SELECT json_array({_LINK_COLUMNS.format(conditions)}) AS row "
+            f"FROM (SELECT value AS fqn FROM json_each(:fqns)) CROSS JOIN links INDEXED BY links_by_{end} "
+            f"WHERE {end} = fqn AND location = :location AND {end}_field {'>' if field is None else '='} :field "
+            f"AND EXISTS (SELECT 1 FROM sightings WHERE link = id{conditions}) LIMIT :limit)",
+            values | {"fqns": encode(fqns), "location": location, "field": field or "", "limit": limit},
+        ).fetchone()
+        return list(json.loads(f"[{found or ''}]"))
 
     def link_ends(self, view: View, location: str | None) -> list[tuple[str, str, str, str]]:
         """Return the source, source field, target and target field of every link."""
         conditions, values = view.where()
         return self._db.execute(
-            "SELECT source, source_field, target, target_field FROM links WHERE location = coalesce(?, location) "
+            "SELECT source, source_field, target, target_field FROM links "
+            "WHERE location = coalesce(:location, location) "
             f"AND EXISTS (SELECT 1 FROM sightings WHERE link = id{conditions})",
-            [location, *values],
+            values | {"location": location},
         ).fetchall()
 
     def link_processes(self, view: View, link_id: int, location: str) -> list[tuple[int, str, str, str]]:
@@ -259,7 +246,7 @@ class Store:
         conditions, values = view.where()
         return self._db.execute(
             "SELECT process, name, min(start_time), max(end_time) FROM links CROSS JOIN sightings ON link = links.id "
-            f"JOIN resources ON resources.id = process WHERE links.id = ? AND location = ?{conditions} "
+            f"JOIN resources ON resources.id = process WHERE links.id = :id AND location = :location{conditions} "
             "GROUP BY process ORDER BY process",
-            [link_id, location, *values],
+            values | {"id": link_id, "location": location},
         ).fetchall()

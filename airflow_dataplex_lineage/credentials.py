@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING
 
 from airflow_dataplex_lineage.api.connection import Connection, default_credentials
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from google.auth.credentials import Credentials
 
 USUAL_CONNECTION = "google_cloud_default"
+_HOOK_MODULE = "airflow.providers.google.common.hooks.base_google"
 
 
 def connect(settings: Settings, *, in_task: bool = False) -> Connection:
@@ -21,6 +23,11 @@ def connect(settings: Settings, *, in_task: bool = False) -> Connection:
     """
     conn_id = settings.gcp_conn_id or (USUAL_CONNECTION if in_task else None)
     return Connection(settings, (lambda: _from_connection(conn_id, settings)) if conn_id else None)
+
+
+def is_slow_to_start(connection: Connection) -> bool:
+    """Tell whether the first call will have to import ``GoogleBaseHook``, which takes most of a second."""
+    return bool(connection.settings.gcp_conn_id) and not connection.emulator_host and _HOOK_MODULE not in sys.modules
 
 
 def _from_connection(conn_id: str, settings: Settings) -> Credentials:

@@ -27,6 +27,11 @@ def parent_path(project: object, location: object) -> str:
         raise InputError(f"Cannot use project {project!r} with location {location!r}. {error}") from None
 
 
+def universe() -> str:
+    """Return the domain under which Google's APIs are served."""
+    return os.environ.get("GOOGLE_CLOUD_UNIVERSE_DOMAIN") or "googleapis.com"
+
+
 def default_credentials(impersonation_chain: Sequence[str] = (), quota_project_id: str | None = None) -> Credentials:
     """Return Google's default credentials, acting as the last account of the chain if there is one."""
     import google.auth
@@ -65,10 +70,9 @@ class Connection:
         """Return the scheme and host that serve a ``projects/P/locations/L...`` resource."""
         if self.emulator_host:
             return f"http://{self.emulator_host}"
-        universe = os.environ.get("GOOGLE_CLOUD_UNIVERSE_DOMAIN") or "googleapis.com"
-        endpoint = self.settings.endpoint or f"datalineage.{universe}"
+        endpoint = self.settings.endpoint or f"datalineage.{universe()}"
         if endpoint == "regional":
-            endpoint = f"datalineage.{resource.split('/')[3]}.rep.{universe}"
+            endpoint = f"datalineage.{resource.split('/')[3]}.rep.{universe()}"
         return endpoint.rstrip("/") if "://" in endpoint else f"https://{endpoint}"
 
     def pacer(self, bucket: str, resource: str) -> Pacer:

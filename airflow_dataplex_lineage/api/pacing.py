@@ -7,6 +7,7 @@ import time
 from collections import deque
 
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.errors import ServiceError
 
 _MULTI_REGIONS = ("us", "eu", "asia")
 # Requests a minute in one region. A multi-region has half.
@@ -41,7 +42,12 @@ class Pacer:
                     self._next = now + self._spacing
                     return
             if turn - now >= deadline.left():
-                raise deadline.missed("waiting for quota")
+                raise ServiceError(
+                    "The quota leaves no room for this call in time.",
+                    "Try again in a minute.",
+                    status=429,
+                    transient=True,
+                )
             time.sleep(turn - now)
 
     def throttled(self) -> None:

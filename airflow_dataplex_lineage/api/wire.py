@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 from urllib.parse import urlencode
@@ -14,6 +15,7 @@ from airflow_dataplex_lineage.api import failures
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.retry import with_retries
+from airflow_dataplex_lineage.errors import ServiceError
 
 T = TypeVar("T")
 
@@ -48,35 +50,54 @@ def post(
     """Post with retries. ``read`` decodes the answer, and raises ``ValueError`` for a broken one, which is retried."""
     verb, bucket = _METHODS[method]
     host = connection.url(parent)
-    url = f"{host}/v1/{parent}:{verb}?{urlencode({**query, '$alt': 'json;enum-encoding=int'})}"
-    pool: urllib3.PoolManager = connection.shared(("pool", host), lambda: _pool(host))
+    path = f"/v1/{parent}:{verb}?{urlencode({**query, '$alt': 'json;enum-encoding=int'})}"
+    routing = {"Content-Type": "application/json", "x-goog-request-params": urlencode({"parent": parent}, safe="/")}
 
     def attempt(timeout: float) -> T:
-        headers = {
-            "Content-Type": "application/json",
-            "Accept-Encoding": "gzip",
-            "User-Agent": USER_AGENT,
-            "x-goog-request-params": urlencode({"parent": parent}, safe="/"),
-            **connection.headers(deadline),
-        }
+        headers = routing | connection.headers(deadline)
         try:
-            limit = urllib3.Timeout(total=max(0.001, min(timeout, deadline.left())))
-            answer = pool.request("POST", url, body=body, headers=headers, timeout=limit, retries=False)
-            if answer.status != 200:
-                raise failures.refusal(answer.status, answer.data, method, parent)
-            return read(answer.data)
-        except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
+            status, answer = exchange(connection, "POST", host, path, body, headers, deadline.within(timeout))
+            if status != 200:
+                raise failures.refusal(status, answer, method, parent)
+            return read(answer)
+        except (OSError, ValueError) as error:
             raise failures.no_answer(error, method, parent) from error
 
     return with_retries(attempt, deadline, connection.pacer(bucket, parent))
+
+
+def exchange(
+    connection: Connection,
+    verb: str,
+    host: str,
+    path: str,
+    body: bytes | None,
+    headers: Mapping[str, str],
+    deadline: Deadline,
+) -> tuple[int, bytes]:
+    """Make one HTTP request, and return its status and body. Without a whole answer in time, raise ``OSError``."""
+
+    def request() -> tuple[int, bytes]:
+        pool: urllib3.PoolManager = connection.shared(("pool", host), lambda: _pool(host))
+        sent = {"Accept-Encoding": "gzip", "User-Agent": USER_AGENT, **headers}
+        # The deadline ends the wait. This only frees the socket afterwards.
+        answer = pool.urlopen(verb, host + path, False, body=body, headers=sent, timeout=limit + 1, retries=False)
+        return answer.status, answer.data
+
+    limit = deadline.left()
+    try:
+        # A socket's timeout covers neither a stalled DNS look-up nor an answer that comes a byte at a time.
+        return deadline.run(request, "waiting for an answer")
+    except ServiceError:
+        raise TimeoutError("it timed out") from None
+    except urllib3.exceptions.HTTPError as error:
+        raise OSError(str(error.__cause__ or error)) from error
 
 
 def _pool(host: str) -> urllib3.PoolManager:
     if not host.startswith("https:"):
         return urllib3.PoolManager(maxsize=_POOL_SIZE)
     # Use the proxy and the certificates that Google's client would, which goes through `requests`.
-    import os
-
     import requests
 
     authorities = os.environ.get("REQUESTS_CA_BUNDLE") or requests.certs.where()  # type: ignore[attr-defined]

@@ -1,0 +1,203 @@
+"""Sends many events at once, from an iterable or from the spool, paced under the quota and in flat memory."""
+
+from __future__ import annotations
+
+import functools
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import NamedTuple
+
+from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.retry import CALL_TIMEOUT
+from airflow_dataplex_lineage.delivery import pause
+from airflow_dataplex_lineage.delivery.entry import Entry, file_name, run_of
+from airflow_dataplex_lineage.delivery.folder import Folder
+from airflow_dataplex_lineage.delivery.outbox import Held, Outbox
+from airflow_dataplex_lineage.delivery.prepare import prepare
+from airflow_dataplex_lineage.delivery.send import send
+from airflow_dataplex_lineage.delivery.spool import REFUSED, WAITING, Spool, all_spools, own_spools
+from airflow_dataplex_lineage.delivery.tally import Tally
+from airflow_dataplex_lineage.errors import InputError, ServiceError
+
+Progress = Callable[[str], object]
+"""Takes a line of text, every few seconds."""
+
+WORKERS = 32
+_PROGRESS_SECONDS = 2.0
+_SEND_SECONDS = 15.0
+_LISTING_SECONDS = 600.0
+# Quota is counted by the minute. When two have passed with nothing let through, more waiting will not help.
+_QUOTA_SECONDS = 130.0
+# One entry that keeps failing is no outage.
+_FAILURES_IN_AN_OUTAGE = 8
+
+
+class Found(NamedTuple):
+    """An event from a file, or the ``InputError`` that reading it gave, with its place for messages."""
+
+    where: str
+    event: object
+
+
+def send_events(connection: Connection, events: Iterable[object], *, progress: Progress | None = None) -> Tally:
+    """Prepare, save and send events: OpenLineage objects, dicts or :class:`Found`. A bad one costs only itself."""
+    connection.settings.home()
+    with _Batch(connection, progress) as batch:
+        for number, item in enumerate(events, 1):
+            where, event = item if isinstance(item, Found) else (f"Event {number}", item)
+            try:
+                if isinstance(event, InputError):
+                    raise event
+                entries, problems = prepare(event, connection.settings)
+            except InputError as error:
+                entries, problems = [], [str(error)]
+            if problems or not entries:
+                batch.tally.count("invalid" if problems else "skipped")
+            for problem in problems:
+                batch.tally.note(f"{where}: {problem}")
+            for entry in entries:
+                held = batch.outbox.save(entry, Deadline(_SEND_SECONDS))
+                batch.submit(entry.name, functools.partial(batch.send_new, held))
+    return batch.tally
+
+
+def replay(
+    connection: Connection, *, refused: bool = False, everywhere: bool = True, progress: Progress | None = None
+) -> Tally:
+    """Send what is spooled, oldest first, each entry to its own project and location.
+
+    :param refused: Also try again the entries that the service refused. Otherwise they are only counted.
+    :param everywhere: Cover every spool of this installation, and not only those of the connection's settings.
+    :raises ServiceError: A spool cannot be listed. The others have been replayed.
+    """
+    spools = all_spools(connection) if everywhere else own_spools(connection)
+    errors = []
+    with _Batch(connection, progress) as batch:
+        for spool in spools:
+            try:
+                waiting, kept_apart = list(_keys(spool, WAITING)), list(_keys(spool, REFUSED))
+            except ServiceError as error:
+                errors.append(error)
+                continue
+            if refused:
+                waiting += kept_apart
+            elif kept_apart:
+                batch.tally.count("refused", len(kept_apart))
+                batch.tally.note(f"{spool.where}/{REFUSED} holds refused events. Retry them with `replay --refused`.")
+            batch.expected += len(waiting)
+            for key in sorted(waiting, key=file_name):
+                batch.submit(key, functools.partial(batch.send_stored, spool, key))
+    for folder in (spool.store for spool in spools if isinstance(spool.store, Folder)):
+        folder.sweep()
+        if not batch.tally.counts["spooled"]:
+            pause.end_all(folder)
+    if errors:
+        cause = f"{errors[0].cause} From the other spools: {batch.tally}." if len(spools) > 1 else errors[0].cause
+        raise ServiceError(cause, errors[0].remedy, status=errors[0].status, transient=errors[0].transient)
+    return batch.tally
+
+
+def _keys(spool: Spool, area: str) -> Iterator[str]:
+    return (stored.name for stored in spool.scan(area, Deadline(_LISTING_SECONDS)))
+
+
+class _Batch:
+    """A pool of senders that takes work only as fast as it sends, and stops calling a service that is down."""
+
+    def __init__(self, connection: Connection, progress: Progress | None) -> None:
+        self.tally = Tally()
+        self.outbox = Outbox(connection, self.tally)
+        self.expected = 0
+        self._connection = connection
+        self._progress = progress
+        self._pool = ThreadPoolExecutor(WORKERS, "dataplex-lineage")
+        self._room = threading.Semaphore(2 * WORKERS)
+        self._opening: dict[str, Future[None]] = {}
+        self._failures: dict[str, int] = {}
+        self._crashes: list[BaseException] = []
+        self._stopped = threading.Event()
+        self._started = self._answered = time.monotonic()
+
+    def __enter__(self) -> _Batch:
+        threading.Thread(target=self._report, daemon=True, name="dataplex-lineage").start()
+        return self
+
+    def __exit__(self, kind: object, error: object, trace: object) -> None:
+        try:
+            self._pool.shutdown(wait=not error, cancel_futures=bool(error))  # Whatever is cancelled has been saved.
+        finally:
+            self._stopped.set()
+        if self._crashes and not error:
+            raise self._crashes[0]
+
+    def submit(self, name: str, work: Callable[[], None]) -> None:
+        """Queue the sending of a named entry. The end of a run waits for its start, so that the run stays ended."""
+        self._room.acquire()
+        run, ends_run = run_of(name), file_name(name).partition("-")[0].endswith("1")
+        before = self._opening.get(run) if ends_run else None
+
+        def in_turn() -> None:
+            try:
+                if before:
+                    wait([before])
+                work()
+            except BaseException as crash:
+                self._crashes[:] = [crash]
+            finally:
+                self._room.release()
+
+        future = self._pool.submit(in_turn)
+        if not ends_run:
+            self._opening = {key: other for key, other in self._opening.items() if not other.done()} | {run: future}
+
+    def send_new(self, held: Held) -> None:
+        """Send an entry that has just been saved."""
+        held = self.outbox.secure(held, Deadline(_SEND_SECONDS))
+        if not self._sent(held):
+            self.outbox.leave(held, Deadline(_SEND_SECONDS))
+
+    def send_stored(self, spool: Spool, key: str) -> None:
+        """Send an entry from a spool, unless someone else has."""
+        left = True
+        if self._failures.get(spool.where, 0) < _FAILURES_IN_AN_OUTAGE:
+            try:
+                entry = spool.read(key, Deadline(_SEND_SECONDS))
+                self._failures[spool.where] = 0
+                left = entry is not None and not self._sent(Held(entry, spool, key))
+            except ServiceError as error:
+                self._failures[spool.where] = self._failures.get(spool.where, 0) + error.transient
+                self.tally.note(error)
+        if left:
+            self.tally.count("refused" if key.startswith(REFUSED) else "spooled")
+
+    def _sent(self, held: Held) -> bool:
+        parent = held.entry.parent
+        if self._failures.get(parent, 0) >= _FAILURES_IN_AN_OUTAGE:
+            return False
+        try:
+            refused = self._send_within_quota(held.entry)
+        except ServiceError as error:
+            self._failures[parent] = self._failures.get(parent, 0) + 1
+            self.tally.note(error)
+            return False
+        self._failures[parent], self._answered = 0, time.monotonic()
+        self.outbox.settle(held, refused, Deadline(CALL_TIMEOUT))
+        return True
+
+    def _send_within_quota(self, entry: Entry) -> list[Entry]:
+        started = time.monotonic()
+        while True:
+            try:
+                return send(self._connection, entry, Deadline(_SEND_SECONDS))
+            except ServiceError as error:
+                starved = time.monotonic() - max(started, self._answered) > _QUOTA_SECONDS
+                if error.status != 429 or starved or self._stopped.wait(0.5):
+                    raise
+
+    def _report(self) -> None:
+        while self._progress and not self._stopped.wait(_PROGRESS_SECONDS):
+            rate = self.tally.counts["sent"] / (time.monotonic() - self._started)
+            self._progress(f"{self.tally}{f' of {self.expected:,}' if self.expected else ''} ({rate:,.0f} a second)")

@@ -1,0 +1,124 @@
+"""Delivers one event of a running task, within one deadline, and then a little of the backlog."""
+
+from __future__ import annotations
+
+import random
+import time
+from collections.abc import Sequence
+
+from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.delivery.entry import Entry, file_name, run_of
+from airflow_dataplex_lineage.delivery.outbox import Held, Outbox
+from airflow_dataplex_lineage.delivery.pause import Pause
+from airflow_dataplex_lineage.delivery.send import send
+from airflow_dataplex_lineage.delivery.spool import WAITING, Spool
+from airflow_dataplex_lineage.delivery.tally import Tally
+from airflow_dataplex_lineage.errors import DataplexLineageError, ServiceError
+
+# Of the deadline: what a bucket may take before the send, and what the send leaves for the bucket after it.
+_BUCKET_SHARE = 0.5
+_RESERVED_SHARE = 0.3
+_MOST_CARRIED = 20
+_CARRY_SECONDS = 0.25
+_CARRIED_CALL_SECONDS = 1.0
+
+
+class Courier:
+    """One emit.
+
+    :ivar tally: What became of the event's own entries.
+    :ivar carried: What became of earlier ones, from the spool.
+    :ivar paused: The earlier failure because of which nothing was tried.
+    """
+
+    def __init__(self, connection: Connection, deadline: Deadline) -> None:
+        self.tally, self.carried, self.paused = Tally(), Tally(), ""
+        self._connection = connection
+        self._deadline = deadline
+
+    def hold(self, entries: Sequence[Entry]) -> None:
+        """Leave entries for the next event of their run to carry. If they cannot be saved, send them now."""
+        outbox = Outbox(self._connection, self.tally)
+        if all(outbox.save(entry, self._deadline).spool for entry in entries):
+            self.tally.count("spooled", len(entries))
+        else:
+            self.deliver(entries)
+
+    def deliver(self, entries: Sequence[Entry]) -> None:
+        """Save the entries of one event, send them, and forget those that were sent."""
+        deadline, settings = self._deadline, self._connection.settings
+        outbox = Outbox(self._connection, self.tally)
+        queue = [outbox.save(entry, deadline) for entry in entries]
+        parent = entries[0].parent
+        identity = settings.gcp_conn_id, settings.impersonation_chain
+        pause = Pause(outbox.folder, self._connection.url(parent), parent, identity)
+        # An entry that could not be saved has this one chance, pause or no pause.
+        self.paused = pause.reason() if outbox.bucket or all(held.spool for held in queue) else ""
+        early = deadline.within(deadline.seconds * _BUCKET_SHARE)
+        queue = [(outbox.shelter if self.paused else outbox.secure)(held, early) for held in queue]
+        if self.paused and all(held.spool for held in queue):
+            self.tally.count("spooled", len(queue))
+            return
+        self.paused = ""
+        sending = deadline.within(deadline.left() - deadline.seconds * _RESERVED_SHARE) if outbox.bucket else deadline
+        try:
+            self._send_earlier(outbox, queue, sending)
+            while queue:
+                outbox.settle(queue[0], send(self._connection, queue[0].entry, sending), deadline)
+                del queue[0]
+                pause.end()
+        except DataplexLineageError as error:
+            self.tally.note(error)
+            if len(queue) == len(entries):  # Otherwise the service is well, and the event was just too large.
+                pause.start(getattr(error, "cause", str(error)))
+            for held in queue:
+                outbox.leave(held, deadline)
+        else:
+            self._carry_backlog(outbox)
+
+    def _send_earlier(self, outbox: Outbox, queue: Sequence[Held], deadline: Deadline) -> None:
+        """Send what this run left in the folder first: a late START might reopen a run that has ended."""
+        own = min(held.entry.name for held in queue)
+        keys = []
+        with outbox.noting():
+            keys = [stored.name for stored in outbox.local.scan(WAITING, deadline, own[:2])]
+        mine = {held.key for held in queue}
+        earlier = [key for key in keys if run_of(key) == run_of(own) and key < f"{WAITING}/{own}" and key not in mine]
+        self._carry([(outbox.local, key) for key in sorted(earlier)], deadline.within(deadline.left() * 0.75))
+
+    def _carry_backlog(self, outbox: Outbox) -> None:
+        found: list[tuple[Spool, str]] = []
+        for spool in filter(None, (outbox.local, outbox.bucket)):
+            # Managed Airflow's bucket is nearly always empty, and not worth a call from every task.
+            rest = Pause(outbox.folder, "empty", spool.where) if spool.is_remote and not outbox.settings.spool else None
+            if found or (rest and rest.reason()) or (spool.is_remote and Pause(outbox.folder, spool.where).reason()):
+                continue
+            try:
+                waiting = outbox.survey(spool, self._deadline.within(_CARRIED_CALL_SECONDS)).waiting
+            except DataplexLineageError:
+                waiting = []
+            # A young entry is probably being sent by its own task.
+            keys = [stored.name for stored in waiting if time.time() - stored.saved > self._deadline.seconds]
+            # Each emit takes the runs in another order, so that they share the work and no entry blocks the rest.
+            salt = random.SystemRandom().random()
+            found = [(spool, key) for key in sorted(keys, key=lambda key: (hash((run_of(key), salt)), file_name(key)))]
+            if rest and found:
+                rest.end()
+            elif rest:
+                rest.start("empty")
+        self._carry(found, self._deadline.within(_CARRIED_CALL_SECONDS))
+
+    def _carry(self, found: Sequence[tuple[Spool, str]], deadline: Deadline) -> None:
+        if not found:
+            return
+        outbox, enough = Outbox(self._connection, self.carried), Deadline(_CARRY_SECONDS)
+        for spool, key in found[:_MOST_CARRIED]:
+            try:
+                if entry := spool.read(key, deadline):
+                    outbox.settle(Held(entry, spool, key), send(self._connection, entry, deadline), deadline)
+            except DataplexLineageError as error:  # It stays, and `replay` will say why.
+                if isinstance(error, ServiceError) and error.transient:
+                    return
+            if not enough.left():
+                return

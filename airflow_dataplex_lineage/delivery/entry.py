@@ -1,0 +1,97 @@
+"""One request on its way to the service, and its stored form: a line that describes it, then its body."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import uuid
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from airflow_dataplex_lineage.delivery.plain import encode
+
+FORMAT = 1
+#: The kind of entry whose body is an OpenLineage run event.
+RUN_EVENT = "run_event"
+SUFFIX = ".jsonl"
+_LINKLESS_SUFFIX = f".nolinks{SUFFIX}"
+
+
+class NewerFormatError(ValueError):
+    """A newer release wrote this entry, and can still send it."""
+
+
+class Entry(NamedTuple):
+    """A request, with what the audit and the replay need to know of it without reading its body."""
+
+    kind: str
+    """Chooses the call that sends the body."""
+    parent: str
+    """``projects/P/locations/L``: an entry goes where it was meant to, whoever sends it."""
+    time: str
+    """The event's time, in UTC and ISO 8601."""
+    run: str
+    ends_run: bool
+    process: str
+    """The display name of the process that the service files it under."""
+    sources: Sequence[str]
+    targets: Sequence[str]
+    """Its table links go from each FQN in ``sources`` to each one here."""
+    body: bytes
+    reason: str = ""
+    """Why the service refused it."""
+
+    @property
+    def request_id(self) -> str:
+        """A UUID made from the content, so that a resend is harmless."""
+        return str(uuid.UUID(bytes=hashlib.sha256(self.parent.encode() + self.body).digest()[:16], version=4))
+
+    @property
+    def has_links(self) -> bool:
+        """Whether the service makes any link from it."""
+        return bool(self.sources and self.targets)
+
+    @property
+    def name(self) -> str:
+        """``<shard>/<time>-<run>-<request>.jsonl``. A run's entries share a shard, and file names sort by time."""
+        run = hashlib.sha256(self.run.encode()).hexdigest()[:12]
+        moment = "".join(filter(str.isdigit, self.time))[:20]
+        suffix = SUFFIX if self.has_links else _LINKLESS_SUFFIX
+        return f"{run[:2]}/{moment}{self.ends_run:d}-{run}-{self.request_id}{suffix}"
+
+    def dump(self) -> bytes:
+        """Return the stored form."""
+        header = self._asdict() | {"format": FORMAT, "request_id": self.request_id}
+        del header["body"]
+        return b"%b\n%b\n" % (encode(header), self.body)
+
+
+def load(stored: bytes) -> Entry:
+    """Read the stored form. A damaged one raises ``ValueError``."""
+    first, _, body = stored.partition(b"\n")
+    try:
+        header = json.loads(first.decode())
+        version, request_id = header.pop("format"), header.pop("request_id", None)
+        if version > FORMAT:
+            raise NewerFormatError(f"it has format {version}, and this release reads format {FORMAT}")
+        entry = Entry(body=body.rstrip(), **header)
+        if entry.request_id == request_id:
+            return entry
+    except (json.JSONDecodeError, UnicodeError, LookupError, TypeError, AttributeError):
+        pass
+    raise ValueError("it is damaged")
+
+
+def may_have_links(name: str) -> bool:
+    """Tell from its name whether the audit needs to read an entry."""
+    return not name.endswith(_LINKLESS_SUFFIX)
+
+
+def file_name(name: str) -> str:
+    """Return the last part of an entry's name, which sorts by the event's time."""
+    return name.rpartition("/")[2]
+
+
+def run_of(name: str) -> str:
+    """Return the part of an entry's name that all entries of one run share."""
+    return file_name(name).partition("-")[2][:12]

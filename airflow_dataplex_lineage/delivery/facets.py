@@ -1,0 +1,147 @@
+"""Chooses the facets to send: those that the service uses, cut down to the fields that it reads, and those opted in."""
+
+from __future__ import annotations
+
+import fnmatch
+import hashlib
+import os
+import re
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+from airflow_dataplex_lineage import __version__
+from airflow_dataplex_lineage.delivery.plain import keyed, member, plain, text
+from airflow_dataplex_lineage.names import MAX_FQN_LENGTH
+
+Json = dict[str, Any]
+
+PRODUCER = f"pkg:pypi/airflow-dataplex-lineage@{__version__}"
+MAX_DISPLAY_NAME = 200
+_SCHEMAS = {
+    "columnLineage": ("1-2-0", "ColumnLineageDatasetFacet"),
+    "gcp_composer_job": ("1-0-0", "GcpComposerJobFacet"),
+    "gcp_composer_run": ("1-0-0", "GcpComposerRunFacet"),
+    "gcp_lineage": ("1-0-0", "GcpLineageJobFacet"),
+    "parent": ("1-1-0", "ParentRunFacet"),
+    "symlinks": ("1-0-1", "SymlinksDatasetFacet"),
+}
+# facet: the fields that pass
+_USED = {
+    "processing_engine": ("name", "version", "openlineageAdapterVersion"),
+    "spark_version": ("spark-version", "openlineage-spark-version"),
+    "gcp_composer_run": ("dagRunId",),
+    "gcp_composer_job": ("environmentName", "dagId", "airflowVersion", "composerVersion", "taskId", "operator"),
+}
+_SPARK = "environment-properties"
+_SPARK_PROPERTIES = (
+    "origin.name",
+    *("spark.app.id", "spark.app.name", "spark.batch.id", "spark.batch.uuid", "spark.cluster.name"),
+    *("spark.cluster.region", "spark.job.id", "spark.job.uuid", "spark.project.id", "spark.query.node.name"),
+    *("spark.session.id", "spark.session.uuid"),
+)
+_ENVELOPE = ("_producer", "_schemaURL")
+#: We build these ourselves, with names that the service takes. Opting in does not bring back the originals.
+REBUILT = frozenset({"parent", "parentRun", "gcp_lineage", "columnLineage", "symlinks"})
+
+
+def facet(key: str, **fields: object) -> Json:
+    """Build a standard facet."""
+    version, kind = _SCHEMAS[key]
+    schema = f"https://openlineage.io/spec/facets/{version}/{kind}.json#/$defs/{kind}"
+    return {"_producer": PRODUCER, "_schemaURL": schema, **{name: value for name, value in fields.items() if value}}
+
+
+def opted_in(facets: object, globs: Sequence[str]) -> Json:
+    """Copy the facets that the user asked for."""
+    return {
+        text(key): plain(value)
+        for key, value in (keyed(facets).items() if globs else ())
+        if key not in REBUILT and value is not None and any(fnmatch.fnmatchcase(text(key), glob) for glob in globs)
+    }
+
+
+def used(facets: object) -> Json:
+    """Copy the run or job facets that the service stores."""
+    found = {key: _only(keyed(facets).get(key), fields) for key, fields in _USED.items()}
+    spark = keyed(facets).get(_SPARK)
+    if properties := _only(member(spark, _SPARK), _SPARK_PROPERTIES):
+        found[_SPARK] = {**_only(spark, _ENVELOPE), _SPARK: properties}
+    return {key: _only(keyed(facets)[key], _ENVELOPE) | fields for key, fields in found.items() if fields}
+
+
+def _only(value: object, fields: Sequence[str]) -> Json:
+    if value is None:
+        return {}
+    return {field: shorten(found, MAX_FQN_LENGTH) for field in fields if (found := text(member(value, field)))}
+
+
+def shorten(name: str, most: int) -> str:
+    """Cut a long name to one that is stable, and distinct from others that start alike."""
+    if len(name) <= most:
+        return name
+    return f"{name[: most - 17]}-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+
+
+def run_id(value: object) -> str:
+    """Return a run's UUID. Any other id always maps to the same UUID, so that children still find their parent."""
+    given = text(value)
+    try:
+        return str(uuid.UUID(given))
+    except ValueError:
+        return given and str(uuid.uuid5(uuid.NAMESPACE_URL, f"openlineage:run:{given}"))
+
+
+def job_name(job: object) -> Json:
+    """Return a job's namespace and name."""
+    namespace, name = text(member(job, "namespace")) or "default", text(member(job, "name"))
+    return {"namespace": shorten(namespace, MAX_FQN_LENGTH), "name": shorten(name, MAX_FQN_LENGTH)}
+
+
+def parent(run_facets: object) -> Json | None:
+    """Rebuild the ``parent`` facet, by which the service groups tasks, without the facets that it may nest."""
+    given = member(run_facets, "parent") or member(run_facets, "parentRun")  # Its name in early producers.
+    reference = _reference(given)
+    return reference and facet("parent", **reference, root=_reference(member(given, "root")))
+
+
+def _reference(given: object) -> Json | None:
+    run, job = run_id(member(given, "run", "runId")), job_name(member(given, "job"))
+    return {"run": {"runId": run}, "job": job} if run and job["name"] else None
+
+
+def gcp_lineage(given: object, owner: Json) -> Json:
+    """Name the process after the job that owns it. The origin is ``CUSTOM``: any other is billed as premium."""
+    wanted = text(member(given, "displayName")) or f"{owner['namespace']}:{owner['name']}"
+    origin = text(member(given, "origin", "name")) or _composer_environment() or owner["namespace"]
+    return facet(
+        "gcp_lineage",
+        displayName=shorten(re.sub(r"[^\w :&.-]", "_", wanted), MAX_DISPLAY_NAME),
+        origin={"sourceType": "CUSTOM", "name": shorten(origin, MAX_FQN_LENGTH)},
+    )
+
+
+def _composer_environment() -> str:
+    parts = [os.environ.get(key) for key in ("GCP_PROJECT", "COMPOSER_LOCATION", "COMPOSER_ENVIRONMENT")]
+    return "projects/{}/locations/{}/environments/{}".format(*parts) if all(parts) else ""
+
+
+def composer(run_facets: object) -> tuple[Json, Json]:
+    """Return the run facets and the job facets that describe an Airflow event on Managed Airflow."""
+    environment = os.environ.get("COMPOSER_ENVIRONMENT")
+    airflow = member(run_facets, "airflow") or member(run_facets, "airflowDagRun")
+    dag_id = environment and text(member(airflow, "dag", "dag_id") or member(airflow, "dagRun", "dag_id"))
+    if not dag_id:
+        return {}, {}
+    job = facet(
+        "gcp_composer_job",
+        environmentName=environment,
+        dagId=dag_id,
+        airflowVersion=text(member(run_facets, "processing_engine", "version")) or "unknown",
+        composerVersion=os.environ.get("COMPOSER_VERSION") or "unknown",
+        taskId=text(member(airflow, "task", "task_id")),
+        operator=text(member(airflow, "task", "operator_class")),
+    )
+    dag_run = text(member(airflow, "dagRun", "run_id"))
+    run = {"gcp_composer_run": facet("gcp_composer_run", dagRunId=dag_run)} if dag_run else {}
+    return run, {"gcp_composer_job": job}

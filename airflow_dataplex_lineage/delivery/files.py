@@ -1,0 +1,149 @@
+"""Reads events from files as other tools write them, one event at a time, however large the file."""
+
+from __future__ import annotations
+
+import contextlib
+import gzip
+import io
+import json
+import re
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+from airflow_dataplex_lineage.delivery.bulk import Found
+from airflow_dataplex_lineage.errors import InputError
+
+#: Characters in one event. The service takes 5 MB, after we have shed the facets that it does not use.
+MAX_EVENT_SIZE = 64 * 2**20
+_CHUNK = 2**18
+# OpenLineage's file transport writes names with no ending of their own, so a folder's files are chosen by exclusion.
+_NOT_EVENTS = re.compile(r"^[._]|^(readme|licen[cs]e|thumbs\.db$|desktop\.ini$)|\.(md|crc)$", re.IGNORECASE)
+# Between events: white space, commas, the byte-order marks of joined files, and JSON text sequences' separator.
+_GAP = re.compile(r"[\s,\ufeff\x1e\x1a]*")
+# Marquez's export, and a batch request.
+_WRAPPER = re.compile(r'\{\s*(?:"totalCount"\s*:\s*\d+\s*,\s*)?"events"\s*:\s*\[')
+_WRAPPER_END = re.compile(r'\s*(?:,\s*"totalCount"\s*:\s*\d+\s*)?\}')
+_ADVICE = "Give OpenLineage events as JSON, a JSON array or JSON Lines, in UTF-8."
+
+
+def read_events(paths: Iterable[Any]) -> Iterator[Found]:
+    """Yield each event, or an ``InputError`` in its place, with its file and line.
+
+    :param paths: Files and folders, as ``Path`` or ``ObjectStoragePath``. ``"-"`` is standard input.
+    """
+    for path in paths:
+        try:
+            files = list(_files(path)) if path != "-" and path.is_dir() else [path]
+        except OSError as error:
+            yield Found(str(path), InputError(f"Cannot list it: {error.strerror or error}. Check the path."))
+            continue
+        if not files:
+            yield Found(str(path), InputError("The folder holds no event files. Check the path."))
+        for file in files:
+            yield from _read_file(file)
+
+
+def _files(folder: Any) -> Iterator[Any]:
+    for path in sorted(folder.iterdir(), key=str):
+        if not _NOT_EVENTS.search(path.name) and str(path).rstrip("/") != str(folder).rstrip("/"):
+            yield from _files(path) if path.is_dir() else [path]
+
+
+def _read_file(path: Any) -> Iterator[Found]:
+    name = "standard input" if path == "-" else str(path)
+    try:
+        with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else path.open("rb") as raw:
+            stream: Any = io.BufferedReader(gzip.GzipFile(fileobj=raw) if name.endswith(".gz") else raw)
+            # Bytes that are no text survive decoding, so that they cost only the event that holds them.
+            text = io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)[:4]), "surrogateescape")
+            for line, event in _Scanner(text).events():
+                yield Found(f"{name}, line {line}", event)
+    except (OSError, EOFError, UnicodeError, zlib.error) as error:
+        cause = "there is no such file" if isinstance(error, FileNotFoundError) else getattr(error, "strerror", None)
+        yield Found(name, InputError(f"Cannot read it: {cause or error}. Check the path and the file."))
+
+
+class _Scanner:
+    """Walks the outer layer of a JSON text, and leaves each event to the standard decoder."""
+
+    def __init__(self, stream: IO[str]) -> None:
+        self._stream = stream
+        self._text, self._at, self._line = "", 0, 1
+        self._decode = json.JSONDecoder(strict=False).raw_decode
+
+    def events(self) -> Iterator[tuple[int, object]]:
+        """Yield each event, or an error, with its line."""
+        open_arrays = 0
+        while self._skip_gap():
+            if opening := _WRAPPER.match(self._text, self._at):
+                open_arrays += 1
+                self._advance(opening.end())
+            elif self._text[self._at] == "[":
+                open_arrays += 1
+                self._advance(self._at + 1)
+            elif self._text[self._at] == "]" and open_arrays:
+                open_arrays -= 1
+                closing = _WRAPPER_END.match(self._text, self._at + 1)
+                self._advance(closing.end() if closing else self._at + 1)
+            else:
+                line, value = self._value()
+                wrapped = value.get("events") if isinstance(value, dict) and "run" not in value else None
+                yield from ((line, event) for event in (wrapped if isinstance(wrapped, list) else [value]))
+        if open_arrays:
+            yield self._line, InputError("The file ends inside an array, so events may be missing. Export it again.")
+
+    def _value(self) -> tuple[int, object]:
+        line = self._line
+        while True:
+            try:
+                value, end = self._decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                cut_short = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 16
+                if cut_short and len(self._text) - self._at > MAX_EVENT_SIZE:
+                    return line, self._recover(f"The event is larger than {MAX_EVENT_SIZE >> 20} MB.")
+                if cut_short and self._more():
+                    continue
+                where = line + self._text.count("\n", self._at, error.pos)
+                place = f" on line {where}" if where != line else ""
+                return line, self._recover(f"This is not JSON: {error.msg.removesuffix(' at').lower()}{place}.")
+            except (RecursionError, ValueError):
+                return line, self._recover("The event is nested too deeply, or holds a number that is too long.")
+            source = self._text[self._at : end]
+            if not isinstance(value, dict):
+                return line, self._recover("This is no JSON object.")
+            self._advance(end)
+            if not source.isascii() and re.search("[\udc80-\udcff]", source):
+                return line, InputError("The event is not in UTF-8. Save the file as UTF-8.")
+            return line, value
+
+    def _recover(self, cause: str) -> InputError:
+        """Go on at the next line that opens an object no deeper than the broken one did."""
+        indent = self._at - self._text.rfind("\n", 0, self._at) - 1
+        start = re.compile(rf"\n[ \t\[,\ufeff]{{0,{min(indent, 16)}}}(?=\{{)|\n(?=\])")
+        while not (found := start.search(self._text, self._at)):
+            self._advance(max(self._at, len(self._text) - 32))
+            if not self._more():
+                break
+        self._advance(found.end() if found else len(self._text))
+        return InputError(f"{cause} {_ADVICE}")
+
+    def _skip_gap(self) -> bool:
+        """Move to the next token, with enough text after it to tell a wrapper. Return false at the end."""
+        while True:
+            gap = _GAP.match(self._text, self._at)
+            self._advance(gap.end() if gap else self._at)
+            if len(self._text) - self._at > 256 or not self._more():
+                return self._at < len(self._text)
+
+    def _advance(self, to: int) -> None:
+        self._line += self._text.count("\n", self._at, to)
+        self._at = to
+
+    def _more(self) -> bool:
+        """Read on, doubling what is held so that a large event is decoded only a few times."""
+        more = self._stream.read(max(_CHUNK, len(self._text) - self._at))
+        kept = max(0, self._at - 32)  # The start of the line tells an event's indentation.
+        self._text, self._at = self._text[kept:] + more, self._at - kept
+        return bool(more)

@@ -1,0 +1,82 @@
+"""Reads OpenLineage's classes and plain dicts alike, and turns whatever a facet holds into JSON."""
+
+from __future__ import annotations
+
+import datetime
+import enum
+import json
+import math
+import numbers
+import os
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+# The service stores an event as a protobuf Struct, whose parser gives up at about 32 levels.
+_MAX_DEPTH = 20
+# A Struct's numbers are doubles.
+_LARGEST_EXACT = 2**53
+
+
+def member(value: object, *path: str) -> Any:
+    """Follow keys or attributes, and return ``None`` where one is missing."""
+    for key in path:
+        value = value.get(key) if isinstance(value, Mapping) else getattr(value, key, None)
+    return value
+
+
+def listed(value: object) -> list[Any]:
+    """Return the items of a list, and none for anything else."""
+    return list(value) if isinstance(value, list | tuple) else []
+
+
+def keyed(value: object) -> Mapping[Any, Any]:
+    """Return a mapping as it is, and an empty one for anything else."""
+    return value if isinstance(value, Mapping) else {}
+
+
+def text(value: object) -> str:
+    """Return a single value as text that UTF-8 can hold. A missing value, a list or an object gives ``""``."""
+    simple = plain(value)
+    return "" if simple is None or isinstance(simple, list | dict) else str(simple)
+
+
+def encode(value: object) -> bytes:
+    """Write plain values as one line of JSON. Equal values give equal bytes."""
+    return json.dumps(value, ensure_ascii=False, sort_keys=True, separators=(",", ":")).encode()
+
+
+def plain(value: Any, within: tuple[int, ...] = ()) -> Any:
+    """Copy any value into what JSON can hold. The copy does not vary between processes, so neither do request ids."""
+    if isinstance(value, enum.Enum):
+        value = value.value
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    if len(within) >= _MAX_DEPTH or id(value) in within:
+        return "..."
+    within = (*within, id(value))
+    if fields := getattr(type(value), "__attrs_attrs__", None):
+        value = {field.name: getattr(value, field.name, None) for field in fields}
+    if isinstance(value, Mapping):
+        return {text(key): plain(item, within) for key, item in value.items() if item is not None}
+    if isinstance(value, list | tuple):
+        return [plain(item, within) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted((plain(item, within) for item in value), key=encode)
+    return _scalar(value)
+
+
+def _scalar(value: Any) -> object:
+    if isinstance(value, numbers.Integral) and abs(int(value)) <= _LARGEST_EXACT:
+        return int(value)
+    if isinstance(value, float) and math.isfinite(value):
+        return float(value)
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="replace")
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, numbers.Number | uuid.UUID | datetime.timedelta | os.PathLike):
+        return plain(str(value))
+    return f"<{type(value).__qualname__}>"  # Its repr could hold an address, or a secret.

@@ -1,0 +1,72 @@
+"""Sends one entry, and keeps what the service refuses as small as it can be."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from airflow_dataplex_lineage.api import wire
+from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.delivery.entry import RUN_EVENT, Entry
+from airflow_dataplex_lineage.delivery.message import Node, decode
+from airflow_dataplex_lineage.errors import ServiceError
+
+# These blame the request itself. A missing role, a disabled API or a wrong project can be put right, so those wait.
+_FINAL_STATUSES = (400, 409, 413, 422)
+
+
+def send(connection: Connection, entry: Entry, deadline: Deadline) -> list[Entry]:
+    """Send an entry, and return the parts of it that were refused for good, each with its reason.
+
+    :raises ServiceError: The entry must wait. Sending it again repeats nothing.
+    """
+    if entry.kind not in _SENDERS:
+        raise ServiceError(f"Cannot send a spooled entry of kind {entry.kind!r}.", "Upgrade airflow-dataplex-lineage.")
+    return _SENDERS[entry.kind](connection, entry, deadline)
+
+
+def is_final(error: ServiceError) -> bool:
+    """Tell whether the service will never take the request that it answered with this error."""
+    return error.status in _FINAL_STATUSES and not error.transient
+
+
+def _send_run_event(connection: Connection, entry: Entry, deadline: Deadline) -> list[Entry]:
+    def refusal(part: Entry) -> str:
+        try:
+            wire.send_event(connection, part.parent, part.body, part.request_id, deadline)
+        except ServiceError as error:
+            if not is_final(error):
+                raise
+            return error.cause
+        return ""
+
+    reason = refusal(entry)
+    if not reason:
+        return []
+    whole, message = [entry._replace(reason=reason)], decode(entry)
+    datasets = [*message.inputs, *message.outputs]
+    if len(datasets) < 2 or refusal(message.between((), ()).entry()):
+        return whole
+
+    def culprits(nodes: Sequence[Node]) -> set[str]:
+        # An event with inputs alone makes no link, so it can ask about any datasets without leaving a trace.
+        probe = [Node(node.fqn, {key: node.dataset[key] for key in ("namespace", "name")}) for node in nodes]
+        if not refusal(message.between(probe, ()).entry()):
+            return set()
+        middle = len(nodes) // 2
+        return culprits(nodes[:middle]) | culprits(nodes[middle:]) if middle else {nodes[0].fqn}
+
+    bad = culprits(datasets)
+    good_inputs, bad_inputs = _partition(message.inputs, bad)
+    good_outputs, bad_outputs = _partition(message.outputs, bad)
+    if not (bad and good_inputs and good_outputs) or refusal(message.between(good_inputs, good_outputs).entry()):
+        return whole
+    parts = [message.between(bad_inputs, message.outputs), message.between(good_inputs, bad_outputs)]
+    return [part.entry()._replace(reason=reason) for part in parts if part.inputs and part.outputs]
+
+
+def _partition(nodes: Sequence[Node], bad: set[str]) -> tuple[list[Node], list[Node]]:
+    return [node for node in nodes if node.fqn not in bad], [node for node in nodes if node.fqn in bad]
+
+
+_SENDERS: dict[str, Callable[[Connection, Entry, Deadline], list[Entry]]] = {RUN_EVENT: _send_run_event}

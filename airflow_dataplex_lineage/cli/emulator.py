@@ -11,7 +11,7 @@ import time
 from typing import Any
 
 from airflow_dataplex_lineage.cli.options import Exit
-from airflow_dataplex_lineage.emulator import Emulator, Faults
+from airflow_dataplex_lineage.emulator import Faults
 
 _FLAGS: dict[str, dict[str, Any]] = {
     "bool": {"action": "store_true"},
@@ -35,6 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Exit:
+    from airflow_dataplex_lineage.emulator import Emulator
+
     given = {field.name: getattr(args, field.name) for field in dataclasses.fields(Faults)}
     faults = Faults(**{name: value for name, value in given.items() if value is not None})
     with contextlib.suppress(KeyboardInterrupt), Emulator(args.database, args.host, args.port, faults) as emulator:

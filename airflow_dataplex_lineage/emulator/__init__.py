@@ -1,7 +1,19 @@
 """A local Data Lineage API. It follows Google's contract, and where that is silent, the least helpful reading."""
 
-from airflow_dataplex_lineage.emulator.emulator import Emulator
-from airflow_dataplex_lineage.emulator.faults import Faults
-from airflow_dataplex_lineage.emulator.server import Request
+from typing import TYPE_CHECKING
 
-__all__ = ["Emulator", "Faults", "Request"]
+from airflow_dataplex_lineage.emulator.faults import Faults
+
+if TYPE_CHECKING:
+    from airflow_dataplex_lineage.emulator.emulator import Emulator
+
+__all__ = ["Emulator", "Faults"]
+
+
+def __getattr__(name: str) -> object:
+    """Load the server on first use, since the command's ``--help`` needs only the faults."""
+    if name != "Emulator":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from airflow_dataplex_lineage.emulator.emulator import Emulator
+
+    return Emulator

@@ -1,0 +1,163 @@
+"""Turns rows of job history into reads: by the tables that they refer to, or by their SQL."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from airflow_dataplex_lineage.impact.warehouse.catalog import Catalog
+from airflow_dataplex_lineage.impact.warehouse.definitions import Definitions
+from airflow_dataplex_lineage.impact.warehouse.history import fqn_of
+from airflow_dataplex_lineage.impact.warehouse.matching import (
+    UNKNOWN_DATASET,
+    Match,
+    UseOf,
+    Wanted,
+    names_in,
+    parse,
+    reads_in,
+    use_in,
+    words_of,
+)
+from airflow_dataplex_lineage.impact.warehouse.readers import Actor, Tally, actor_of
+from airflow_dataplex_lineage.sql import Query, identifiers, mentions
+
+_MAINTENANCE = re.compile(r"ALTER_|DROP_|TRUNCATE_|CREATE_(?:\w+_INDEX|ROW_ACCESS_POLICY)")
+_DEFINES_A_VIEW = {"CREATE_VIEW": "view", "CREATE_MATERIALIZED_VIEW": "materialized view"}
+
+
+class Attribution:
+    """Counts the rows of one search.
+
+    :param by_sql: The wanted tables whose readers are decided by their SQL: views, and tables with audited columns.
+    """
+
+    def __init__(
+        self, catalog: Catalog, definitions: Definitions, tally: Tally, wanted: Wanted, by_sql: Collection[str]
+    ) -> None:
+        self._deadline = catalog.deadline
+        self._definitions = definitions
+        self._tally = tally
+        self._wanted = wanted
+        self._by_sql = by_sql
+        self._known_readers: set[tuple[str, Actor]] = set()
+        self._reached: dict[str, set[str]] = {}
+        self._by_word: dict[str, list[str]] = defaultdict(list)
+        for table, name in wanted.names.items():
+            self._by_word[max(identifiers(str(name.table)), key=len, default="")].append(table)
+
+    def prepare(self, rows: Iterable[Any]) -> None:
+        """Fetch, side by side, the present SQL of the views that these jobs created."""
+        created = (fqn_of(row.destination) for row in rows if row.statement_type in _DEFINES_A_VIEW)
+        self._definitions.load(filter(None, created))
+
+    def count(self, row: Any, match: Match, use_of: UseOf | None = None) -> None:
+        """Count jobs that read a table, unless they are ours or only keep that table up."""
+        actor, written = actor_of(row), fqn_of(row.destination)
+        if not actor or (written and match.table in (written, *(own.table for own in self._wanted.match(written)))):
+            return
+        if _MAINTENANCE.match(row.statement_type or ""):
+            if not written:
+                self._tally.wrote(match.table, actor, row.jobs, row.last_seen)
+        elif written and row.statement_type in _DEFINES_A_VIEW and self._is_readable(written):
+            self._follow(written)  # What the view reads today counts, not what it read when it was made.
+        else:
+            kind = "reader" if not written else _DEFINES_A_VIEW.get(row.statement_type, "")
+            self._known_readers.add((match.table, actor))
+            self._tally.read(match, written or actor.name, actor, row.jobs, row.last_seen, use_of, kind)
+
+    def count_write(self, row: Any) -> None:
+        """Count jobs that write a wanted table."""
+        if actor := actor_of(row):
+            for match in self._wanted.match(fqn_of(row.destination) or ""):
+                self._tally.wrote(match.table, actor, row.jobs, row.last_seen)
+
+    def count_texts(self, rows: Iterable[Any]) -> None:
+        """Count distinct SQL texts. It raises ``ServiceError`` at the deadline."""
+        queries: dict[tuple[str, str], Query] = {}
+        pending = []
+        for row in rows:
+            actor, text = actor_of(row), row.sql_text or ""
+            if not actor:
+                continue
+            named = self._named_in(text)
+            # Nearly every cache hit repeats a query that is already counted, and needs no parsing.
+            if row.cached and all(t not in self._by_sql and (t, actor) in self._known_readers for t in named):
+                for table in named:
+                    self.count(row, Match(table))
+                continue
+            if not self._deadline.left():
+                raise self._deadline.missed("reading the SQL of jobs")
+            if (row.project, text) not in queries:
+                queries[row.project, text] = parse(text, row.project, UNKNOWN_DATASET)
+            pending.append((row, queries[row.project, text], named))
+        self.prepare(row for row, _, _ in pending)
+        if self._by_sql:
+            self._definitions.load(name for query in queries.values() for name in names_in(query))
+        for row, query, named in pending:
+            self._count_text(row, query, named)
+
+    def _named_in(self, text: str) -> list[str]:
+        words = words_of(text)
+        suspects = (table for word in {"", *words} for table in self._by_word.get(word, ()))
+        return sorted(table for table in suspects if mentions(words, table))
+
+    def _count_text(self, row: Any, query: Query, named: list[str]) -> None:
+        sources = (fqn_of(source) or "" for source in (row.sources or "").split(","))
+        referenced = {match.table: match for source in sources for match in self._wanted.match(source)}
+        unexplained = dict(referenced)
+        for match, use_of in reads_in(query, self._wanted, named):
+            if match.table in referenced:  # BigQuery has settled what the text leaves open.
+                self.count(row, match._replace(doubt=""), use_of)
+                unexplained.pop(match.table, None)
+            elif match.table in self._by_sql or row.cached:
+                self.count(row, match, use_of)
+        for reference in names_in(query):
+            if definition := self._definitions.get(reference):
+                reached = self._follow(reference)
+                if reached and not self._wanted.match(reference):
+                    self.count(row, Match(definition.info.name), use_in(query, reference))
+                for table in reached:
+                    unexplained.pop(table, None)
+        hidden = self._definitions.hides(names_in(query))
+        for match in (referenced if hidden else unexplained).values():
+            self.count(row, match)
+        if row.bases and (hidden or not query.parsed):
+            doubt = f"It read the tables under this view through {hidden or 'SQL'}, which cannot be read."
+            for view in self._by_sql:
+                if self._definitions.get(view) and view != hidden and view not in named:
+                    self.count(row, Match(view, doubt=doubt))
+
+    def _is_readable(self, view: str) -> bool:
+        return bool(self._definitions.get(view)) and not self._definitions.hides([view])
+
+    def _follow(self, view: str) -> set[str]:
+        """Count the views on the way from this one down to wanted tables, and return the tables that are reached."""
+        if view not in self._reached:
+            self._reached[view] = self._count_views(view)
+        return self._reached[view]
+
+    def _count_views(self, view: str) -> set[str]:
+        below = [found for name in self._definitions.below([view]) if (found := self._definitions.get(name))]
+        steps = [
+            (match, definition, use_of)
+            for definition in below
+            for match, use_of in reads_in(definition.query, self._wanted, ())
+        ]
+        reached = {match.table for match, _, _ in steps}
+        on_the_way = {definition.info.name for _, definition, _ in steps}
+        links = [
+            (inner.info.name, outer, name)
+            for outer in below
+            for name in names_in(outer.query)
+            if (inner := self._definitions.get(name)) and not self._wanted.match(name)
+        ]
+        while rising := [link for link in links if link[0] in on_the_way]:
+            links = [link for link in links if link[0] not in on_the_way]
+            steps += [(Match(inner), outer, use_in(outer.query, name)) for inner, outer, name in rising]
+            on_the_way |= {outer.info.name for _, outer, _ in rising}
+        for match, (info, _), use_of in steps:
+            self._tally.live(match, info.name, info.kind, use_of)
+        return reached

@@ -1,0 +1,183 @@
+"""Our queries of ``INFORMATION_SCHEMA.JOBS``. Each one aggregates, so that its result stays small."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+from airflow_dataplex_lineage.api.bigquery import OUR_LABEL, RESOURCE_VIEWER, Parameter, information_schema
+from airflow_dataplex_lineage.api.failures import grant
+from airflow_dataplex_lineage.impact.warehouse.catalog import Catalog
+from airflow_dataplex_lineage.names import BigQueryName, split_table_id
+
+#: The most distinct SQL texts that are read from one project in one search.
+MOST_TEXTS = 5000
+_MOST_NAMES_IN_A_PATTERN = 2000
+
+_ORGANIZATION_REMEDY = (
+    f"Grant {RESOURCE_VIEWER} on the organisation, or list the projects whose jobs and views matter: "
+    "set projects, for example projects=shop,shop-bi."
+)
+
+# A script's children have rows of their own. A dry run has none.
+_COUNTS = "j.creation_time >= @since AND j.error_result IS NULL AND IFNULL(j.statement_type, '') != 'SCRIPT'"
+# The labels that say who is behind a job. A value that changes with every job would defeat the grouping.
+_MARKS = f"""(
+    SELECT STRING_AGG(CASE
+      WHEN l.key IN ('airflow-dag', 'airflow-task', 'requestor', 'looker_studio_report_id', 'data_source_id')
+        THEN CONCAT(l.key, '=', l.value)
+      WHEN l.key LIKE 'looker-context-%' THEN 'looker'
+      WHEN l.key IN ('{OUR_LABEL}', 'dbt_invocation_id', 'sheets_connector', 'dataform_repository_id') THEN l.key
+    END, ',') FROM UNNEST(j.labels) AS l)"""
+_WRITTEN = (
+    "CONCAT(j.destination_table.project_id, '.', j.destination_table.dataset_id, '.', j.destination_table.table_id)"
+)
+_ORIGIN = f"""j.project_id AS project, j.user_email AS principal, j.job_type, j.statement_type, {_MARKS} AS marks,
+    CASE WHEN j.job_id LIKE 'sheets_dataconnector%' THEN 'sheets_connector'
+      WHEN j.job_id LIKE 'scheduled_query%' THEN 'data_source_id=scheduled_query' END AS id_mark,
+    CASE WHEN STARTS_WITH(j.destination_table.dataset_id, '_') AND STARTS_WITH(j.destination_table.table_id, 'anon')
+      OR j.destination_table.table_id IS NULL THEN NULL ELSE REGEXP_REPLACE({_WRITTEN}, '[$].*', '') END AS destination,
+    j.creation_time"""
+_GROUP = "project, principal, job_type, statement_type, marks, id_mark, destination"
+_TOTALS = "COUNT(*) AS jobs, MAX(creation_time) AS last_seen"
+_SOURCE = "CONCAT(r.project_id, '.', r.dataset_id, '.', REGEXP_REPLACE(r.table_id, '[$@].*', ''))"
+_SOURCE_IS_WANTED = f"""LOWER(CONCAT(r.project_id, '.', r.dataset_id)) IN UNNEST(@datasets)
+      AND (ENDS_WITH(r.table_id, '*') OR LOWER({_SOURCE}) IN UNNEST(@tables))"""
+
+_USES = f"""
+SELECT {_GROUP}, source, {_TOTALS}
+FROM (
+  SELECT {_ORIGIN}, {_SOURCE} AS source
+  FROM {{jobs}} AS j, UNNEST(j.referenced_tables) AS r
+  WHERE {_COUNTS} AND {_SOURCE_IS_WANTED}
+  UNION ALL
+  SELECT {_ORIGIN}, CAST(NULL AS STRING) AS source
+  FROM {{jobs}} AS j
+  WHERE {_COUNTS} AND LOWER(REGEXP_REPLACE({_WRITTEN}, '[$].*', '')) IN UNNEST(@tables)
+) AS uses
+GROUP BY {_GROUP}, source"""
+
+_ACTIVITY = """
+SELECT j.project_id AS project, COUNT(*) AS jobs, COUNTIF(j.job_type = 'QUERY') AS queries,
+  COUNTIF(j.cache_hit) AS cache_hits, COUNTIF(j.job_type IN ('COPY', 'EXTRACT')) AS transfers
+FROM {jobs} AS j
+WHERE j.creation_time >= @since
+GROUP BY project"""
+
+_TRANSFERS = f"""
+SELECT project, principal, job_type, marks, id_mark, REGEXP_REPLACE(destination, '[0-9]+', '0') AS series,
+  STRING_AGG(job_id, ',' ORDER BY creation_time DESC) AS job_ids, MAX(creation_time) AS last_seen
+FROM (
+  SELECT {_ORIGIN}, j.job_id FROM {{jobs}} AS j WHERE {_COUNTS} AND j.job_type IN ('COPY', 'EXTRACT')
+) AS transfers
+GROUP BY project, principal, job_type, marks, id_mark, series"""
+
+# Texts that differ only in a date, a compared number or Looker's comment count as one.
+_VARYING = r"""-- Looker Query Context '[^']*'|'[0-9][0-9:.TZ +-]*'|"[0-9][0-9:.TZ +-]*"|[=<>] *[0-9]+"""
+_TEXTS = f"""
+SELECT {_GROUP}, sources, cached, MAX(base_count) AS bases, MAX(query) AS sql_text, {_TOTALS}
+FROM (
+  SELECT {_ORIGIN}, j.query, IFNULL(j.cache_hit, FALSE) AS cached, REGEXP_REPLACE(j.query, @varying, '') AS shape,
+    (SELECT STRING_AGG({_SOURCE}, ',') FROM UNNEST(j.referenced_tables) AS r WHERE {_SOURCE_IS_WANTED}) AS sources,
+    (SELECT COUNT(*) FROM UNNEST(j.referenced_tables) AS r WHERE LOWER({_SOURCE}) IN UNNEST(@bases)) AS base_count
+  FROM {{jobs}} AS j
+  WHERE {_COUNTS} AND j.job_type = 'QUERY'
+) AS queries
+WHERE sources IS NOT NULL
+  OR REGEXP_CONTAINS(LOWER(query), @names)
+  OR (cached AND REGEXP_CONTAINS(LOWER(query), @cached_names))
+  OR (base_count > 0 AND NOT REGEXP_CONTAINS(LOWER(query), @base_names))
+GROUP BY {_GROUP}, sources, cached, shape
+ORDER BY cached, last_seen DESC
+LIMIT {MOST_TEXTS + 1}"""
+
+
+class Place(NamedTuple):
+    """Where jobs ran."""
+
+    project: str | None
+    """``None`` for the whole organisation."""
+    region: str
+
+
+def fqn_of(table_id: str | None) -> str | None:
+    """Read a ``project.dataset.table`` of a result."""
+    parts = split_table_id(table_id or "")
+    return BigQueryName(*parts).fqn if len(parts) == 3 else None
+
+
+class History:
+    """Job history over the audit's window. A row's first columns say who ran the jobs and what they wrote."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self.since = datetime.now(UTC) - timedelta(days=catalog.settings.job_history_days)
+
+    def uses(self, place: Place, tables: Collection[BigQueryName]) -> list[Any]:
+        """Group the jobs that refer to a table, which is then ``source``, and those that write one."""
+        return self._rows(_USES, place, _filter(tables))
+
+    def activity(self, place: Place) -> list[Any]:
+        """Count each project's ``jobs``, ``queries``, ``cache_hits`` and ``transfers``."""
+        return self._rows(_ACTIVITY, place, {})
+
+    def transfers(self, place: Place) -> list[Any]:
+        """Group copies and exports, with the ``job_ids`` of each group, newest first."""
+        return self._rows(_TRANSFERS, place, {})
+
+    def texts(
+        self,
+        place: Place,
+        in_full: Collection[BigQueryName],
+        if_cached: Collection[BigQueryName],
+        bases: Collection[BigQueryName],
+    ) -> list[Any]:
+        """Return the distinct SQL of one project, cache hits last.
+
+        :param in_full: Take every job that refers to one of these, or names it.
+        :param if_cached: Take the cache hits that name one of these.
+        :param bases: Take the jobs that refer to one of these without naming it, and so through a view.
+        """
+        qualified = (f"{re.escape(name.dataset)}`?\\.`?{re.escape(str(name.table))}" for name in bases)
+        parameters = _filter(in_full) | {
+            "bases": _ids(bases),
+            "varying": _VARYING,
+            "names": _any_table(in_full),
+            "cached_names": _any_table(if_cached),
+            "base_names": _any_of(qualified),
+        }
+        return self._rows(_TEXTS, place, parameters)
+
+    def _rows(self, sql: str, place: Place, parameters: dict[str, Parameter]) -> list[Any]:
+        warehouse, (project, region) = self._catalog.warehouse, place
+        view = "JOBS" if project else "JOBS_BY_ORGANIZATION"
+        return warehouse.rows(
+            sql.format(jobs=information_schema(project or warehouse.project, region, view)),
+            region,
+            self._catalog.deadline,
+            doing=f"reading the job history of {project or 'the organisation'} in {region}",
+            remedy=grant(project, RESOURCE_VIEWER) if project else _ORGANIZATION_REMEDY,
+            parameters=parameters | {"since": self.since},
+        )
+
+
+def _ids(names: Iterable[BigQueryName]) -> list[str]:
+    return sorted({name.id.lower() for name in names}) or [""]
+
+
+def _filter(tables: Collection[BigQueryName]) -> dict[str, Parameter]:
+    return {"tables": _ids(tables), "datasets": _ids(name._replace(table=None) for name in tables)}
+
+
+def _any_table(names: Iterable[BigQueryName]) -> str:
+    # A family of shards becomes one alternative. Each text is checked exactly once it has been fetched.
+    words = {re.sub(r"\d{4,}", "[0-9]+", re.escape(str(name.table))) for name in names}
+    return _any_of(words) if len(words) <= _MOST_NAMES_IN_A_PATTERN else "."
+
+
+def _any_of(patterns: Iterable[str]) -> str:
+    """Return a pattern for any of these as a whole word. With none, it matches only an empty text."""
+    alternatives = "|".join(sorted(patterns)).lower()
+    return f"(?:^|[^a-z0-9_])(?:{alternatives})(?:$|[^a-z0-9_])" if alternatives else "^$"

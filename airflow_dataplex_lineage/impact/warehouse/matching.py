@@ -1,0 +1,145 @@
+"""Decides which of the wanted tables a name in SQL or in job history stands for."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from airflow_dataplex_lineage.api.bigquery import TableInfo
+from airflow_dataplex_lineage.impact.evidence import Read
+from airflow_dataplex_lineage.impact.warehouse.catalog import Catalog, dataset_of
+from airflow_dataplex_lineage.names import BigQueryName, bigquery_name, canonical, split_table_id
+from airflow_dataplex_lineage.sql import BigQueryScope, ColumnUse, Query, identifiers, read_query
+
+UseOf = Callable[[str], ColumnUse]
+
+#: Stands for a job's default dataset, which job history does not show.
+UNKNOWN_DATASET = "_default_dataset_of_a_job"
+
+_LEGACY_FAMILY = re.compile(r"\bTABLE_(DATE_RANGE|DATE_RANGE_STRICT|QUERY)\s*\(\s*\[?([\w.:-]+)\]?", re.IGNORECASE)
+_LEGACY_TABLE = re.compile(r"(?<![\w)\]`])\[([\w.:-]+[.:][\w$@-]+)\]")
+
+
+class Match(NamedTuple):
+    """A wanted table that a name stands for."""
+
+    table: str
+    through_wildcard: bool = False
+    doubt: str = ""
+
+
+class Wanted:
+    """Some tables, indexed so that a name is matched in constant time."""
+
+    def __init__(self, names: Mapping[str, BigQueryName], catalog: Catalog) -> None:
+        self.names = names
+        datasets = catalog.datasets(names.values())
+        self._any_case = {fqn for fqn, info in datasets.items() if isinstance(info, TableInfo) and info.ignores_case}
+        self._by_table: dict[str, list[str]] = defaultdict(list)
+        self._by_dataset: dict[str, list[str]] = defaultdict(list)
+        self._matched: dict[str, list[Match]] = {}
+        for fqn, name in names.items():
+            self._by_table[str(name.table).lower()].append(fqn)
+            self._by_dataset[name.dataset.lower()].append(fqn)
+
+    def match(self, reference: str) -> list[Match]:
+        """Return the tables that an FQN reads. It may hold a decorator or a wildcard."""
+        if reference not in self._matched:
+            self._matched[reference] = self._match(reference)
+        return self._matched[reference]
+
+    def _match(self, reference: str) -> list[Match]:
+        used = bigquery_name(canonical(reference))
+        if not used or not used.table:
+            return []
+        wildcard, bare = used.table.endswith("*"), used.dataset == UNKNOWN_DATASET
+        if not wildcard:
+            candidates = self._by_table.get(used.table.lower(), [])
+        else:
+            candidates = list(self.names) if bare else self._by_dataset.get(used.dataset.lower(), [])
+        found = []
+        for fqn in candidates:
+            name = self.names[fqn]
+            fold = str.lower if self._any_case and dataset_of(name) in self._any_case else str
+            table, written = fold(str(name.table)), fold(used.table)
+            if name.subtype != used.subtype or not (table.startswith(written[:-1]) if wildcard else table == written):
+                continue
+            if bare:
+                found.append(Match(fqn, wildcard, f"Its SQL names {used.table} without a dataset."))
+            elif fold(name.dataset) != fold(used.dataset):
+                continue
+            elif name.project.lower() == used.project.lower():
+                found.append(Match(fqn, wildcard))
+            elif name.project.isdigit() != used.project.isdigit():
+                found.append(Match(fqn, wildcard, f"Project {used.project} may be {name.project}, by another name."))
+        return found
+
+
+def legacy_names(text: str) -> list[str]:
+    """List the tables that legacy SQL names in its own ways, as GoogleSQL paths. A family ends in a star."""
+    families = [name + (".*" if how.upper() == "QUERY" else "*") for how, name in _LEGACY_FAMILY.findall(text)]
+    tables = _LEGACY_TABLE.findall(_LEGACY_FAMILY.sub("", text))
+    return [".".join(parts) for name in (*families, *tables) if len(parts := split_table_id(name)) in (2, 3)]
+
+
+def words_of(text: str) -> set[str]:
+    """Return the words and wildcards of SQL in either dialect, for :func:`~airflow_dataplex_lineage.sql.mentions`."""
+    families = legacy_names(text) if "table_" in text.lower() else []
+    return identifiers(text + "".join(f" `{name}`" for name in families))
+
+
+def parse(text: str, project: str, dataset: str | None = None, *, is_legacy: bool = False) -> Query:
+    """Read GoogleSQL, or find the tables of legacy SQL.
+
+    Legacy SQL is never cleared of a column: it cannot read a table at all once a column has been dropped from it.
+    """
+    scope = BigQueryScope(project, dataset)
+    query = read_query(text, scope)
+    if not (is_legacy or not query.parsed or _LEGACY_FAMILY.search(text)):
+        return query
+    named = {table for name in legacy_names(text) for table in read_query(f"SELECT 1 FROM `{name}`", scope).tables}
+    if not (is_legacy or named):
+        return query
+    return query._replace(parsed=False, tables=query.tables | named)
+
+
+def names_in(query: Query) -> list[str]:
+    """List the tables and routines that some SQL names."""
+    return sorted({*query.tables, *query.routines})
+
+
+def use_in(query: Query, reference: str) -> UseOf | None:
+    """Return how some SQL uses the columns of one of the names in it, if it could be parsed."""
+    return functools.partial(_use, query, reference) if query.parsed else None
+
+
+def _use(query: Query, reference: str, column: str) -> ColumnUse:
+    use = query.use_of(reference, column)
+    # BigQuery refuses a wildcard query once any column has been dropped from one of its tables.
+    return ColumnUse.UNSURE if use is ColumnUse.UNUSED and "*" in reference else use
+
+
+def reads_in(query: Query, wanted: Wanted, mentioned: Iterable[str]) -> Iterator[tuple[Match, UseOf | None]]:
+    """Yield each wanted table that some SQL reads, with how it uses the table's columns.
+
+    :param mentioned: The wanted tables whose names are in the text. If it cannot be parsed, each may be read.
+    """
+    found = set()
+    for reference in names_in(query):
+        for match in wanted.match(reference):
+            found.add(match.table)
+            yield match, use_in(query, reference)
+    if not query.parsed:
+        for table in mentioned:
+            if table not in found:
+                yield Match(table, doubt="Its SQL names it but cannot be parsed."), None
+
+
+def live_read(match: Match, consumer: str, evidence: str, kind: str, use_of: UseOf | None) -> Read:
+    """Return the read of a live view or routine. It has no time, since it counts however long it has lain unused."""
+    return Read(
+        match.table, consumer, evidence, kind, doubt=match.doubt, through_wildcard=match.through_wildcard, use_of=use_of
+    )

@@ -1,0 +1,142 @@
+"""Copy and export jobs. Job history does not say what they read, so that comes from the jobs API."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from airflow_dataplex_lineage.api.bigquery import Transfer
+from airflow_dataplex_lineage.errors import ServiceError
+from airflow_dataplex_lineage.impact.result import Gap
+from airflow_dataplex_lineage.impact.warehouse.catalog import Catalog, each, gap_of
+from airflow_dataplex_lineage.impact.warehouse.history import History, Place
+from airflow_dataplex_lineage.impact.warehouse.matching import Wanted
+from airflow_dataplex_lineage.impact.warehouse.readers import Actor, Tally, actor_of
+from airflow_dataplex_lineage.names import canonical
+from airflow_dataplex_lineage.sql import ColumnUse
+
+#: The most jobs that one audit asks for one by one.
+MOST_LOOKUPS = 5000
+# Up to this many jobs are simply all read.
+_FEW = 200
+# Pages of the job list come one after another, while look-ups are made side by side.
+_JOBS_LISTED_IN_THE_TIME_OF_A_LOOKUP = 20
+_LONGEST_LIST = 200_000
+_DIGITS = re.compile(r"\d+")
+
+
+class _Series(NamedTuple):
+    """One actor's exports, or its copies into one table, whatever the digits in that table's name."""
+
+    project: str
+    region: str
+    actor: Actor
+    job_ids: list[str]
+    is_copy: bool
+
+
+class Transfers:
+    """Reads each copy and export at most once in an audit."""
+
+    def __init__(self, catalog: Catalog, history: History) -> None:
+        self._catalog = catalog
+        self._history = history
+        self._series: list[_Series] = []
+        self._job_counts: dict[str, int] = defaultdict(int)
+        self._known: dict[tuple[str, str], Transfer | None] = {}
+        self._listed: set[str] = set()
+        self._lookups_left = MOST_LOOKUPS
+        self._failures: dict[str, Gap] = {}
+        #: How many copies were not read, because the first and last of their series read unrelated tables.
+        self.passed_over = 0
+
+    def add(self, place: Place, rows: Iterable[Any], job_counts: Mapping[str, int]) -> None:
+        """Take in the copies and exports that job history lists for one place."""
+        cutoff = self._catalog.settings.cutoff()
+        for project, count in job_counts.items():
+            self._job_counts[project] += count
+        for row in sorted(rows, key=lambda row: row.last_seen, reverse=True):
+            # Jobs from before the cutoff would only be set aside, which is not worth many calls.
+            if (actor := actor_of(row)) and not (cutoff and row.last_seen < cutoff and len(self._series) > _FEW):
+                is_copy = row.job_type == "COPY" and bool(row.series)
+                self._series.append(_Series(row.project, place.region, actor, row.job_ids.split(","), is_copy))
+
+    def count(self, wanted: Wanted, tally: Tally) -> list[Gap]:
+        """Add the copies and exports of the wanted tables to the tally."""
+        needed = self._series
+        if sum(len(series.job_ids) for series in needed) > _FEW:
+            self._list_where_cheaper()
+        if len(self._unread(needed)) > self._lookups_left:
+            self._look_up(self._unread(s._replace(job_ids=[s.job_ids[0], s.job_ids[-1]]) for s in needed if s.is_copy))
+            families = {_DIGITS.sub("0", table.lower()) for table in wanted.names}
+            needed = [series for series in needed if not self._is_unrelated(series, families)]
+        self._look_up(self._unread(needed))
+        unread = self._unread(needed)
+        self.passed_over = len(self._unread(self._series)) - len(unread)
+        for series in self._series:
+            for job_id in series.job_ids:
+                if transfer := self._known.get((series.project, job_id)):
+                    _count(transfer, series.actor, wanted, tally)
+        over_limit = sorted({project for project, _, _ in unread} - self._failures.keys())
+        gaps = [self._failures[project] for project in sorted({key[0] for key in unread} & self._failures.keys())]
+        if over_limit:
+            reason = f"{len(unread):,} copy and export jobs in {', '.join(over_limit)} were not read"
+            remedy = "List fewer projects, or lower job_history_days."
+            gaps.append(Gap(f"{reason}: an audit looks up {MOST_LOOKUPS:,} at most.", remedy))
+        return gaps
+
+    def _unread(self, some: Iterable[_Series]) -> list[tuple[str, str, str]]:
+        keys = ((series.project, series.region, job_id) for series in some for job_id in series.job_ids)
+        return [key for key in dict.fromkeys(keys) if (key[0], key[2]) not in self._known]
+
+    def _list_where_cheaper(self) -> None:
+        unread: dict[str, int] = defaultdict(int)
+        for project, _, _ in self._unread(self._series):
+            unread[project] += 1
+        over_limit = sum(unread.values()) > self._lookups_left
+        projects = [
+            project
+            for project, count in unread.items()
+            if project not in self._listed
+            and self._job_counts[project] <= _LONGEST_LIST
+            and (
+                self._job_counts[project] < count * _JOBS_LISTED_IN_THE_TIME_OF_A_LOOKUP
+                or (over_limit and count > _FEW)
+            )
+        ]
+        self._listed.update(projects)
+
+        def read_list(project: str) -> None:
+            for transfer in self._catalog.warehouse.transfers(project, self._history.since, self._catalog.deadline):
+                self._known[project, transfer.job_id] = transfer
+
+        each(read_list, projects)  # What a failed listing leaves unread is looked up one by one.
+
+    def _look_up(self, jobs: list[tuple[str, str, str]]) -> None:
+        def read(job: tuple[str, str, str]) -> None:
+            project, _, job_id = job
+            if project not in self._failures:  # One denial speaks for the project.
+                try:
+                    self._known[project, job_id] = self._catalog.warehouse.transfer(*job, self._catalog.deadline)
+                except ServiceError as error:
+                    self._failures[project] = gap_of(error)
+
+        jobs = [job for job in jobs if job[0] not in self._failures][: self._lookups_left]
+        self._lookups_left -= len(jobs)
+        each(read, jobs)
+
+    def _is_unrelated(self, series: _Series, families: set[str]) -> bool:
+        """Tell whether a series began and ended with the same sources, none of them like a wanted table."""
+        ends = [self._known.get((series.project, series.job_ids[end])) for end in (0, -1)]
+        sources = [{_DIGITS.sub("0", canonical(source).lower()) for source in end.sources} for end in ends if end]
+        return series.is_copy and len(sources) == 2 and sources[0] == sources[1] and not sources[0] & families
+
+
+def _count(transfer: Transfer, actor: Actor, wanted: Wanted, tally: Tally) -> None:
+    for source in transfer.sources:
+        for match in wanted.match(source):
+            for consumer in transfer.destinations:
+                if consumer != match.table:
+                    tally.read(match, consumer, actor, 1, transfer.created, lambda _: ColumnUse.STAR)

@@ -1,0 +1,161 @@
+"""BigQuery's REST methods."""
+
+from tests.support.bigquery.catalog import name_of
+from tests.support.bigquery.engine import Statement
+from tests.support.bigquery.errors import Refusal
+from tests.support.bigquery.values import columns_sql, millis, wire_row
+
+_VERBS = {"GET": "get", "DELETE": "delete", "PATCH": "patch", "PUT": "patch", "POST": "insert"}
+_LISTED = ("tableReference", "routineReference", "modelReference", "type", "routineType", "creationTime", "labels")
+
+
+def method_name(verb, parts):
+    """Name a request as Google's reference does, such as ``tables.get``. ``parts`` follow ``projects/P/``."""
+    if parts[0] == "queries":
+        return "jobs.query" if verb == "POST" else "jobs.getQueryResults"
+    if parts[0] == "jobs" and len(parts) == 3:
+        return f"jobs.{parts[2]}"
+    if len(parts) == 5:
+        return "tabledata.list" if parts[4] == "data" else f"tabledata.{parts[4]}"
+    group = parts[2] if len(parts) > 2 else parts[0]
+    return f"{group}.{'list' if verb == 'GET' and len(parts) % 2 else _VERBS[verb]}"
+
+
+class Routes:
+    def __init__(self, engine, jobs):
+        self.engine, self.catalog, self.jobs = engine, engine.catalog, jobs
+        #: The most items or rows in one answer.
+        self.page_size = 10_000
+
+    def answer(self, request):
+        group, action = request.method.split(".")
+        in_dataset = group in ("tables", "routines", "models")
+        handler = getattr(self, f"_member_{action}" if in_dataset else f"_{group}_{action}", None)
+        if not handler:
+            raise Refusal("notImplemented", f"The stand-in has no {request.method}.", 501)
+        if group != "jobs":
+            permission = {"insert": "create", "patch": "update"}.get(action, action)
+            permission = {"datasets.list": "datasets.get", "tabledata.list": "tables.getData"}.get(
+                request.method, f"{group}.{permission}"
+            )
+            self.catalog.require(request.project, permission)
+        return handler(request, group) if in_dataset else handler(request)
+
+    def _span(self, request):
+        asked = request.query.get("maxResults", (request.body or {}).get("maxResults", self.page_size))
+        start = request.query.get("pageToken") or request.query.get("startIndex") or 0
+        return int(start), min(int(asked), self.page_size)
+
+    def _page(self, request, key, items, show, token="nextPageToken"):
+        start, size = self._span(request)
+        more = {token: str(start + size)} if size and start + size < len(items) else {}
+        shown = [show(item) for item in items[start : start + size]]
+        return {key: shown, **more} if shown else {}
+
+    def _datasets_list(self, request):
+        found = [d for (p, name), d in self.catalog.datasets.items() if p == request.project and name[0] != "_"]
+        return self._page(request, "datasets", found, lambda dataset: dataset.resource)
+
+    def _datasets_get(self, request):
+        return self.catalog.dataset(*request.name).resource
+
+    def _datasets_insert(self, request):
+        name = request.body["datasetReference"]["datasetId"]
+        return self.catalog.add_dataset(request.project, name, request.body).resource
+
+    def _datasets_patch(self, request):
+        return _patch(self._datasets_get(request), request.body)
+
+    def _datasets_delete(self, request):
+        self.catalog.remove_dataset(*request.name, cascade=request.query.get("deleteContents", "").lower() == "true")
+
+    def _member_list(self, request, group):
+        entries = list(getattr(self.catalog.dataset(*request.name), group).values())
+        return self._page(request, group, entries, lambda e: {k: e.resource[k] for k in _LISTED if k in e.resource})
+
+    def _member_get(self, request, group):
+        entry = self.catalog.get(request.name, group)
+        if not entry.storage:
+            return entry.resource
+        count = self.engine.db.execute(f"SELECT count(*) FROM {entry.storage}").fetchone()[0]
+        return entry.resource | {"numRows": str(count)}
+
+    def _member_delete(self, request, group):
+        self.catalog.remove(request.name, group)
+
+    def _member_insert(self, request, group):
+        body = request.body
+        if group == "routines":
+            return self.catalog.add((*request.name, body["routineReference"]["routineId"]), body, group).resource
+        name = name_of(body["tableReference"])
+        if definition := body.get("view") or body.get("materializedView"):
+            fields = self.engine.fields_of(self.engine.translate(definition["query"], Statement(name[0])))
+            kind = "VIEW" if body.get("view") else "MATERIALIZED_VIEW"
+            return self.catalog.add(name, {"schema": {"fields": fields}, **body, "type": kind}).resource
+        kind = "EXTERNAL" if body.get("externalDataConfiguration") else "TABLE"
+        select = self.engine.no_rows(body.get("schema", {}).get("fields", []))
+        return self.engine.store(name, select, body | {"type": kind}).resource
+
+    def _member_patch(self, request, group):
+        entry = self.catalog.get(request.name, group)
+        if entry.storage and "schema" in request.body:
+            before = {field["name"].lower() for field in entry.resource["schema"]["fields"]}
+            after = {field["name"].lower(): field for field in request.body["schema"]["fields"]}
+            if lost := sorted(before - after.keys()):
+                message = f"Provided Schema does not match Table {entry.resource['id']}. Field {lost[0]} is missing"
+                raise Refusal("invalid", f"{message} in new schema")
+            if added := [field for name, field in after.items() if name not in before]:
+                wider = f"FROM {entry.storage} UNION ALL BY NAME ({self.engine.no_rows(columns_sql(added))})"
+                self.engine.execute(f"CREATE OR REPLACE TABLE {entry.storage} AS {wider}")
+        self.catalog.version += 1
+        return _patch(entry.resource, request.body)
+
+    def _tabledata_list(self, request):
+        result = Statement(request.project)
+        self.engine.execute(f"FROM {self.catalog.get(request.name).storage}", result)
+        return self._rows(request, result)
+
+    def _rows(self, request, result):
+        page = self._page(request, "rows", result.rows, lambda row: wire_row(row, result.fields), "pageToken")
+        return page | {"totalRows": str(len(result.rows)), "schema": {"fields": result.fields}}
+
+    def _jobs_insert(self, request):
+        return self.jobs.insert(request.project, request.body)
+
+    def _jobs_get(self, request):
+        return self.jobs.get(*request.name, request.query.get("location"))
+
+    def _jobs_cancel(self, request):
+        return {"job": self._jobs_get(request)}
+
+    def _jobs_list(self, request):
+        start, size = self._span(request)
+        found = self.jobs.page(request.project, request.query, start, size + 1)
+        return {"jobs": found[:size]} | ({"nextPageToken": str(start + size)} if len(found) > size else {})
+
+    def _jobs_query(self, request):
+        body = request.body
+        config = {"query": body, "labels": body.get("labels"), "dryRun": body.get("dryRun")}
+        job = self.jobs.insert(
+            request.project, {"configuration": config, "jobReference": {"location": body.get("location")}}
+        )
+        return (
+            {"jobComplete": True, **job["statistics"]["query"]} if body.get("dryRun") else self._results(request, job)
+        )
+
+    def _jobs_getQueryResults(self, request):
+        return self._results(request, self._jobs_get(request))
+
+    def _results(self, request, job):
+        if error := job["status"].get("errorResult"):
+            raise Refusal(**error)
+        result = self.jobs.results[request.project, job["jobReference"]["jobId"]]
+        return {"jobComplete": True, "jobReference": job["jobReference"], **self._rows(request, result)}
+
+
+def _patch(resource, changes):
+    """Labels are merged, and a null removes one."""
+    labels = resource.get("labels", {}) | (changes.get("labels") or {})
+    resource.update(changes, lastModifiedTime=millis())
+    resource["labels"] = {key: value for key, value in labels.items() if value is not None}
+    return resource

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from google.cloud.datacatalog_lineage_v1 import LineageClient
 
     from airflow_dataplex_lineage.api.connection import Connection
+    from airflow_dataplex_lineage.impact.result import Fields, Impact, Trace
 
 
 class DataplexLineageHook(LineageApi, BaseHook):
@@ -45,3 +46,48 @@ class DataplexLineageHook(LineageApi, BaseHook):
     def get_conn(self) -> LineageClient:
         """Return Google's own client, over REST."""
         return self.get_client()
+
+    def audit(
+        self,
+        targets: object = None,
+        *,
+        column: str | Sequence[str] | None = None,
+        sql: str | Sequence[str] | None = None,
+        default_dataset: str | None = None,
+    ) -> Impact:
+        """Find who depends on the targets, or on what the SQL destroys. Go on only if ``may_proceed`` says so."""
+        from airflow_dataplex_lineage.auditing import build_request, run_audit
+
+        request = build_request(
+            self.connection, targets=targets, column=column, scripts=sql, default_dataset=default_dataset
+        )
+        return run_audit(self.connection, request)
+
+    def trace(
+        self,
+        targets: object,
+        *,
+        direction: str = "downstream",
+        depth: int | str | None = None,
+        column: str | Sequence[str] | None = None,
+        dependency: str | None = None,
+    ) -> Trace:
+        """Follow lineage from the targets. The result is partial if it has ``gaps``."""
+        from airflow_dataplex_lineage.auditing import read_targets, spooled_links
+        from airflow_dataplex_lineage.impact.trace import trace
+
+        return trace(
+            self.connection,
+            read_targets(self.connection.settings, targets, column),
+            direction=direction,
+            depth=depth,
+            dependency=dependency,
+            pending_links=spooled_links(self.connection),
+        )
+
+    def fields(self, table: object, columns: Sequence[str] = (), *, to_origin: bool = False) -> Fields:
+        """Find the source fields of a table's fields. The result is partial if it has ``gaps``."""
+        from airflow_dataplex_lineage.auditing import read_targets
+        from airflow_dataplex_lineage.impact.trace import fields
+
+        return fields(self.connection, read_targets(self.connection.settings, [table], columns), to_origin=to_origin)

@@ -21,4 +21,10 @@ if not os.environ.get("DATAPLEX_LINEAGE_LIVE_PROJECT"):
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
 
-pytest_plugins = ["airflow_dataplex_lineage.testing", "tests.support.fixtures"]
+pytest_plugins = [
+    "airflow_dataplex_lineage.testing",
+    "tests.support.airflow",
+    "tests.support.bigquery.fixtures",
+    "tests.support.fixtures",
+    "tests.support.postgres",
+]

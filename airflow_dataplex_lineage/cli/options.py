@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import argparse
 import enum
+import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from airflow_dataplex_lineage.errors import InputError
+
 if TYPE_CHECKING:
+    from airflow_dataplex_lineage.api.connection import Connection
     from airflow_dataplex_lineage.settings import Settings
 
 
@@ -35,3 +40,20 @@ def settings_from(args: argparse.Namespace, **more: Any) -> Settings:
     from airflow_dataplex_lineage.settings import OPTIONS, Settings
 
     return Settings.resolve(**({key: value for key, value in vars(args).items() if key in OPTIONS} | more))
+
+
+def connection_from(args: argparse.Namespace, **more: Any) -> Connection:
+    """Connect as the options say."""
+    from airflow_dataplex_lineage.credentials import connect
+
+    return connect(settings_from(args, **more))
+
+
+def read_text(file: str) -> str:
+    """Read a UTF-8 file, or standard input for ``-``."""
+    try:
+        return (sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()).decode("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}. Check the path.") from error
+    except UnicodeError as error:
+        raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error

@@ -9,11 +9,12 @@ from airflow_dataplex_lineage.names.bigquery import (
     covers,
     is_scratch,
     is_shard,
+    shard_family,
     split_table_id,
 )
 from airflow_dataplex_lineage.names.fqn import MAX_FQN_LENGTH, PREFIXES, build_fqn, parse_fqn, quote
 from airflow_dataplex_lineage.names.openlineage import Dataset, sendable_dataset, service_fqn
-from airflow_dataplex_lineage.names.spellings import canonical, spellings
+from airflow_dataplex_lineage.names.spellings import canonical, spellings, synonyms
 from airflow_dataplex_lineage.names.targets import Target, is_container, parse_target, parse_targets
 
 __all__ = [
@@ -35,6 +36,8 @@ __all__ = [
     "quote",
     "sendable_dataset",
     "service_fqn",
+    "shard_family",
     "spellings",
     "split_table_id",
+    "synonyms",
 ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from airflow_dataplex_lineage.errors import InputError
@@ -79,6 +80,20 @@ def is_shard(fqn: str) -> bool:
     """Tell whether this is one table of a date-sharded family."""
     name = bigquery_name(fqn)
     return bool(name and name.table and not name.subtype and shard_stem(name.table))
+
+
+def shard_family(fqn: str, *, before: datetime | None = None) -> str | None:
+    """Return the wildcard over a shard's family, or ``None`` for any other name.
+
+    :param before: Also give ``None`` unless the shard's period ended more than a day before this.
+    """
+    name = bigquery_name(fqn)
+    if not (name and name.table and not name.subtype and (stem := shard_stem(name.table))):
+        return None
+    period = name.table[len(stem) :]
+    if before and period >= f"{before - timedelta(days=1):%Y%m%d%H}"[: len(period)]:
+        return None
+    return name._replace(table=f"{stem}*").fqn
 
 
 def covers(pattern: str, fqn: str) -> bool:

@@ -40,11 +40,29 @@ def spellings(fqn: str, *, is_target: bool = False) -> list[str]:
     if not is_target and _PLAIN_TABLE.fullmatch(fqn) and not shard_stem(fqn):
         return [fqn]
     name = bigquery_name(fqn)
-    others = _bigquery_spellings(name, is_target) if name else _other_spellings(fqn)
-    return [spelling for spelling in dict.fromkeys([fqn, *others]) if len(spelling) <= MAX_FQN_LENGTH]
+    families = _table_families(name, is_target) if name else _enclosing_paths(fqn)
+    return [spelling for spelling in dict.fromkeys(synonyms(fqn) + families) if len(spelling) <= MAX_FQN_LENGTH]
 
 
-def _bigquery_spellings(name: BigQueryName, is_target: bool) -> list[str]:
+def synonyms(fqn: str) -> list[str]:
+    """List the names, its own first, under which the service may store this very thing. No wildcard is one."""
+    try:
+        prefix, parts = parse_fqn(fqn)
+    except InputError:
+        return [fqn]
+    others = []
+    if prefix == "custom":  # Whether the service quotes a custom name is unknown.
+        others = [f"custom:{quote(parts[0])}"]
+    elif prefix == "hdfs":  # The service has been seen to store HDFS paths under `dbfs:`.
+        others = [build_fqn("dbfs", *parts)]
+    elif prefix == "db2":  # Whether the port is kept is unknown.
+        others = [build_fqn(prefix, parts[0].partition(":")[0], *parts[1:])]
+    elif prefix == "bigquery" and ":" in parts[0]:  # So is how it splits a domain-scoped project.
+        others = [build_fqn(prefix, *parts[0].split("."), *parts[1:])]
+    return [name for name in dict.fromkeys([fqn, *others]) if len(name) <= MAX_FQN_LENGTH]
+
+
+def _table_families(name: BigQueryName, is_target: bool) -> list[str]:
     table = name.table
     if not table or name.subtype == "routine":
         return []
@@ -52,43 +70,30 @@ def _bigquery_spellings(name: BigQueryName, is_target: bool) -> list[str]:
     before_star: list[str] = []
     if name.subtype == "sharded" or table.endswith("*"):
         bare = table.removesuffix("*").removesuffix("_")
-        stems = before_star = [f"{bare}_", bare]
+        stems = before_star = [f"{bare}_", bare] if bare else []
     elif stem := shard_stem(table):
         stems = [stem, stem.removesuffix("_")]
         before_star = [*stems, *(table[:end] for end in range(len(stem) + 1, len(table)))]
     if is_target:
         before_star = [*before_star, *(table[: match.start()] for match in _STAR_POSITIONS.finditer(table))]
     found = [name._replace(table=stem, subtype="sharded").fqn for stem in stems if stem]
-    found += [name._replace(table=f"{start}*", subtype="").fqn for start in before_star]
-    if ":" in name.project and not name.subtype:  # How the service splits a domain-scoped project is unknown.
-        found.append(build_fqn("bigquery", *name.project.split("."), name.dataset, table))
-    return found
+    return found + [name._replace(table=f"{start}*", subtype="").fqn for start in before_star]
 
 
-def _other_spellings(fqn: str) -> list[str]:
+def _enclosing_paths(fqn: str) -> list[str]:
+    """List how a read of an object is recorded when it goes through a wildcard: as that, or as its folder."""
     try:
-        prefix, parts = parse_fqn(fqn)
-    except InputError:
+        prefix, (bucket, path) = parse_fqn(fqn)
+    except ValueError:  # No FQN, or not a bucket and a path.
         return []
-    if prefix == "custom":  # Whether the service quotes a custom name is unknown.
-        return [f"custom:{quote(parts[0])}"]
-    if prefix == "hdfs":  # The service has been seen to store HDFS paths under `dbfs:`.
-        return [build_fqn("dbfs", *parts)]
-    if prefix == "db2":  # Whether the port is kept is unknown.
-        return [build_fqn(prefix, parts[0].partition(":")[0], *parts[1:])]
-    if prefix in ("gcs", "s3") and len(parts) == 2:
-        return [build_fqn(prefix, parts[0], *([path] if path else [])) for path in _enclosing_paths(parts[1])]
-    return []
-
-
-def _enclosing_paths(path: str) -> list[str]:
-    """List how a read of this object is recorded when it goes through a wildcard: as that, or as its folder."""
+    if prefix not in ("gcs", "s3"):
+        return []
     bare = path.rstrip("/")
     *folders, file = bare.split("/")
-    found = [bare, f"{bare}/"] if "." not in file else []
+    found = [bare, f"{bare}/", f"{bare}/*"] if "." not in file and "*" not in file else []
     for depth in range(len(folders), -1, -1):
         folder = "".join(f"{part}/" for part in folders[:depth])
         found += [folder.removesuffix("/"), folder, f"{folder}*"]
         if "." in file:
             found.append(f"{folder}*.{file.rpartition('.')[2]}")
-    return found
+    return [build_fqn(prefix, bucket, *([path] if path else [])) for path in found]

@@ -1,0 +1,1 @@
+"""The demo: real Airflow in a scratch home, the emulator, and a SQLite warehouse."""

@@ -1,0 +1,114 @@
+"""What the sensors wait for. A worker and the triggerer run these same checks, on arguments that are plain JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from airflow_dataplex_lineage import auditing, report, task_audit
+from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.errors import InputError
+from airflow_dataplex_lineage.impact.columns import ColumnLineage, folded
+from airflow_dataplex_lineage.impact.lineage import TableLineage
+from airflow_dataplex_lineage.impact.result import Impact
+from airflow_dataplex_lineage.impact.search import Search
+from airflow_dataplex_lineage.impact.waivers import load_waivers
+from airflow_dataplex_lineage.names import Target, bigquery_name
+from airflow_dataplex_lineage.settings import Settings
+
+_LINEAGE_DAYS = 30
+_MOST_LINKS_NAMED = 20
+
+
+class Status(NamedTuple):
+    """The answer of one check."""
+
+    ready: bool
+    message: str
+    """What is still awaited, or that nothing is."""
+    impact: Impact | None = None
+
+
+def portable(arguments: Mapping[str, Any], context: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn a sensor's rendered arguments into JSON. The triggerer has neither the DAG's objects nor its files."""
+    found = dict(arguments)
+    if quiet_for := found.pop("quiet_for", None):
+        if found["since"]:
+            raise InputError("Give quiet_for or since, not both: each says from when use counts.")
+        found["since"] = quiet_for
+    settings = task_audit.connection_for(found, context).settings
+    lists = ("location", "impersonation_chain", "evidence", "ignore", "projects")
+    found |= {key: list(getattr(settings, key)) for key in lists if found.get(key) is not None}
+    since = settings.since
+    found["since"] = f"{since.total_seconds():f}s" if isinstance(since, timedelta) else since and since.isoformat()
+    if "links" in found:
+        return found | {"links": [[end._asdict() for end in link] for link in _read_links(settings, found["links"])]}
+    targets = auditing.read_targets(settings, found["targets"], found["column"]) if found["targets"] else []
+    if quiet_for:
+        _require_memory(settings, targets)
+    waivers = [waiver.to_json() for waiver in load_waivers(settings.waivers)]
+    return found | {"targets": [target._asdict() for target in targets], "waivers": waivers, "report_path": None}
+
+
+def _require_memory(settings: Settings, targets: Iterable[Target]) -> None:
+    """Refuse to vouch for a quiet time that the evidence does not reach back over."""
+    has_jobs = "jobs" in (settings.evidence or ("jobs",)) and all(bigquery_name(target.name) for target in targets)
+    days = settings.job_history_days if has_jobs else _LINEAGE_DAYS
+    if not isinstance(settings.since, timedelta):
+        raise InputError("quiet_for is a length of time, such as 14d. For a fixed start, use since.")
+    if settings.since > timedelta(days=days):
+        remedy = "raise job_history_days" if has_jobs else "add jobs to evidence (BigQuery only)"
+        raise InputError(
+            f"The evidence reaches back {days} days, which is less than quiet_for. Shorten it, or {remedy}."
+        )
+
+
+def _read_links(settings: Settings, links: object) -> list[tuple[Target, Target]]:
+    pairs = []
+    for link in links if isinstance(links, list | tuple) and links else [links]:
+        ends = (link.get("source"), link.get("target")) if isinstance(link, Mapping) else link
+        if not (isinstance(ends, list | tuple) and len(ends) == 2):
+            raise InputError(f"Cannot read the link {link!r}. Give links as a list of (source, target) pairs.")
+        source, target = (auditing.read_targets(settings, [end])[0] for end in ends)
+        if bool(source.column) != bool(target.column):
+            raise InputError(f"The link from {source} to {target} needs a column on both ends, or on neither.")
+        pairs.append((source, target))
+    return pairs
+
+
+def check(arguments: Mapping[str, Any], context: Mapping[str, Any]) -> Status:
+    """Look once, on the result of :func:`portable`. It blocks."""
+    connection = task_audit.connection_for(arguments, {})
+    if "links" not in arguments:
+        impact = auditing.run_audit(connection, task_audit.request_for(connection, arguments, context))
+        return Status(impact.may_proceed, report.headline(impact), impact)
+    search = Search(connection, Deadline(connection.settings.audit_timeout))
+    wanted = [(Target(**source), Target(**target)) for source, target in arguments["links"]]
+    absent = _absent_links(search, wanted, connection.settings.cutoff())
+    if not absent:
+        return Status(True, f"All {len(wanted):,} links can be searched.")
+    named = "; ".join(f"{source} -> {target}" for source, target in absent[:_MOST_LINKS_NAMED])
+    gaps = "".join(f" {gap.reason} {gap.remedy}" for gap in search.gaps)
+    return Status(False, f"{len(absent):,} of {len(wanted):,} links cannot be searched yet: {named}.{gaps}")
+
+
+def _absent_links(
+    search: Search, wanted: list[tuple[Target, Target]], since: datetime | None
+) -> list[tuple[Target, Target]]:
+    def node(end: Target) -> tuple[str, tuple[str, ...]]:
+        return end.name, tuple(end.column.split(".")) if end.column else ()
+
+    sources = dict.fromkeys(source for source, _ in wanted)
+    tables = TableLineage(search, [], max_depth=1, since=since)
+    tables.walk(source.name for source in sources if not source.column)
+    columns = ColumnLineage(search, [], max_depth=1, since=since)
+    columns.walk([node(source) for source in sources if source.column])
+    found: set[tuple[Target, str, tuple[str, ...]]] = set()
+    for source in sources:
+        if source.column:
+            ends = (columns.ends(link)[1] for link in columns.links_from(*node(source)))
+            found.update((source, name, folded(name, field)) for name, field in ends)
+        else:
+            found.update((source, name, ()) for name in tables.links_from(source.name, self_links=True))
+    return [(source, target) for source, target in wanted if (source, target.name, folded(*node(target))) not in found]

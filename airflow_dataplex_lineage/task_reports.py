@@ -70,7 +70,8 @@ def write(result: Result, path: str, gcp_conn_id: str | None) -> None:
     form = report.form_of(path)
     content = report.render(result, form).encode()
     if url := re.match(r"(\w+)://([^/@]*@)?", path):
-        file = compat.ObjectStoragePath(path, conn_id=gcp_conn_id if url[1] in ("gs", "gcs") and not url[2] else None)
+        options: dict[str, Any] = {"conn_id": gcp_conn_id} if url[1] in ("gs", "gcs") and not url[2] else {}
+        file = compat.ObjectStoragePath(path, **options)
         if url[1] == "file":  # A bucket has no folders, and asking for one may try to create the bucket.
             file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content)

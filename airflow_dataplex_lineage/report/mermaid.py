@@ -19,10 +19,11 @@ _STYLES = {
 
 
 def flowchart(result: Result) -> str:
-    """Draw every node and link, below a note that gives the verdict or says that the result is partial."""
+    """Draw every node and link, beside notes that give the verdict and the gaps."""
     nodes = tree(result)
-    note = wording.headline(result) if isinstance(result, Impact) else wording.partial(result)
-    lines = ["flowchart LR", *([f'  note>"{_label(note)}"]'] if note else [])]
+    notes = [wording.headline(result) if isinstance(result, Impact) else wording.partial(result)]
+    notes += [f"Gap: {gap.reason} {gap.remedy}" for gap in result.gaps]
+    lines = ["flowchart LR", *(f'  note{index}>"{_label(note)}"]' for index, note in enumerate(notes) if note)]
     downstream = flows_outwards(result)
     ids: dict[str, str] = {}
     for node in nodes:

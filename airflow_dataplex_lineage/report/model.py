@@ -18,6 +18,7 @@ from airflow_dataplex_lineage.impact.result import (
 from airflow_dataplex_lineage.names import Target
 
 Result = Impact | Trace | Fields
+_Key = tuple[str, ...]
 LISTS = ("targets", "consumers", "set_aside", "gaps", "writers", "waivers", "notes", "drop_order")
 """The parts of an audit that grow with its input."""
 
@@ -55,7 +56,7 @@ class Node:
     column: str | None = None
     depth: int = 0
     found: Consumer | SetAside | TracedLink | FieldSource | None = None
-    """What put it here. A root has nothing."""
+    """The consumer, set-aside node or link that put it here, if any did."""
     parent: Node | None = field(default=None, repr=False)
     first: Node | None = field(default=None, repr=False)
     """For a node that is reached again, the place where it is expanded."""
@@ -110,22 +111,40 @@ def _impact_tree(impact: Impact) -> list[Node]:
 
 
 def _trace_tree(trace: Trace) -> list[Node]:
-    def key(name: str, column: str | None) -> tuple[str, str | None]:
-        return name, column.lower() if column and name.startswith("bigquery:") else column
+    nodes: list[Node] = []
+    placed: dict[_Key, Node] = {}
+    # A link may lead on from a record that holds the field reached, or from a part of that field.
+    held: dict[_Key, Node] = {}
 
-    placed = {key(target.name, target.column): Node(target.name, target.column) for target in trace.targets}
-    nodes = list(placed.values())
+    def add(node: Node) -> Node:
+        own, *records = _keys(node.name, node.column)
+        node.first = placed.get(own)
+        placed.setdefault(own, node)
+        for record in records:
+            held.setdefault(record, node)
+        nodes.append(node)
+        return node
+
+    for target in trace.targets:
+        add(Node(target.name, target.column))
     for link in trace.links:
         near, far = (link.source, link.source_field), (link.target, link.target_field)
         if trace.direction == "upstream":
             near, far = far, near
-        parent = placed.get(key(*near))
-        if parent is None:
-            parent = placed[key(*near)] = Node(*near, link.depth - 1)
-            nodes.append(parent)
-        nodes.append(Node(*far, link.depth, link, parent, placed.get(key(*far))))
-        placed.setdefault(key(*far), nodes[-1])
+        own, *records = _keys(*near)
+        if own not in placed:
+            relative = next((placed[record] for record in records if record in placed), held.get(own))
+            add(Node(*near, link.depth - 1, parent=relative))
+        add(Node(*far, link.depth, link, placed[own]))
     return nodes
+
+
+def _keys(name: str, column: str | None) -> list[_Key]:
+    """Identify a node, and then each record that its column is a part of."""
+    if not column:
+        return [(name,)]
+    path = (column.lower() if name.startswith("bigquery:") else column).split(".")
+    return [(name, *path[:length]) for length in range(len(path), 0, -1)]
 
 
 def _fields_tree(fields: Fields) -> Iterator[Node]:

@@ -51,12 +51,7 @@ def when(time: datetime) -> str:
 
 def headline(impact: Impact) -> str:
     """Say in one line, of bounded length, what the verdict is and what stands behind it."""
-    totals = counts(impact)
-    sentence = f"{impact.verdict.capitalize()}: {finding(impact)}"
-    if impact.consumers:
-        named = foremost(impact)[:_NAMED]
-        sentence += f" ({_some([c.label or c.name for c in named], totals['consumers'])})"
-    sentence += "."
+    sentence = f"{impact.verdict.capitalize()}: {finding(impact, named=True)}."
     if impact.verdict is Verdict.UNKNOWN and impact.gaps:
         gap = impact.gaps[0]
         sentence += f" {clip(gap.reason, _SENTENCE_WIDTH)} {clip(gap.remedy, _SENTENCE_WIDTH)}"
@@ -70,14 +65,21 @@ def foremost(impact: Impact) -> list[Consumer]:
     return sorted(impact.consumers, key=lambda consumer: consumer.certainty != CERTAIN)
 
 
-def finding(impact: Impact) -> str:
-    """Return the clause that follows the verdict, such as ``2 consumers depend on X``."""
+def finding(impact: Impact, *, named: bool = False) -> str:
+    """Return what follows the verdict, such as ``2 consumers depend on X``, with their names if asked."""
     totals, targets = counts(impact), subject(impact)
+
+    def consumers(count: int) -> str:
+        if not named:
+            return number(count, "consumer")
+        first = foremost(impact)[: min(count, _NAMED)]
+        return f"{number(count, 'consumer')} ({_some([c.label or c.name for c in first], count)})"
+
     if certain := totals["certain"]:
         more = f", and {totals['possible']:,} more may" if totals["possible"] else ""
-        return f"{number(certain, 'consumer')} depend{'s' if certain == 1 else ''} on {targets}{more}"
+        return f"{consumers(certain)} depend{'s' if certain == 1 else ''} on {targets}{more}"
     if totals["possible"]:
-        return f"{number(totals['possible'], 'consumer')} may depend on {targets}"
+        return f"{consumers(totals['possible'])} may depend on {targets}"
     if totals["gaps"]:
         return f"the search for consumers of {targets} has {number(totals['gaps'], 'gap')}"
     return f"no consumer depends on {targets}"

@@ -106,7 +106,7 @@ def fields(gaps=()):
 
 def saying(text):
     """An audit, a trace and a field search with ``text`` in every place that users' text can reach."""
-    gaps, searched = [Gap(text, text)], {text: {text: [text]}}
+    gaps, searched = [Gap(text, text)], {text: {"projects": [text]}}
     child = f"{text}2"
     consumer = Consumer(child, 1, "certain", (text,), text, NOW, text, text, (text,), (ColumnLink(*[text] * 3),), text)
     return (
@@ -126,3 +126,17 @@ def saying(text):
         Trace([Target(text, text)], "downstream", [TracedLink(text, child, 1, text, text, text)], gaps, searched),
         Fields(text, [FieldSource(text, child, text, text, 1)], False, gaps, searched),
     )
+
+
+AWKWARD = [
+    "</script><img src=x onerror=alert(1)><!--",
+    "a|b\\|c `d` **e** _f_ [g](h) ~~i~~ &amp; <!channel>",
+    'say "hi", it\'s"]; click n0 %% {{ x }}',
+    "two\nlines\r\n# heading\u2028",
+    "\x1b[31mred\x1b]0;title\x07\x9b\x00\u202e\ud800",
+    "=cmd()",
+    "1. first",
+    "> quoted",
+    "---",
+    "订单",
+]

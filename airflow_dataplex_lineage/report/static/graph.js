@@ -50,20 +50,17 @@ function fitted(text, font) {
 // What is drawn at first: all of a small graph, else a few nodes of each of the nearest levels.
 function firstPins() {
   if (nodes.length <= 24 && nodes.every((node) => node.depth <= 6)) return new Set(nodes);
-  let level = origin.children.slice(0, 8);
+  const ROWS = 10;
+  let level = origin.children.slice(0, ROWS - 1);
   const pins = new Set(level);
   let rows = level.length;
   for (let step = 0; step < 3; step++) {
-    const share = Math.max(1, Math.floor((10 - rows) / level.length));
-    const next = [];
-    for (const node of level) {
-      const some = node.children.slice(0, node.children.length === share + 1 ? share + 1 : Math.min(share, 7));
-      const added = some.length - (some.length === node.children.length ? 1 : 0);
-      if (added > 0 && rows + added > 10 && node.parent !== origin) continue;
-      rows += Math.max(added, 0);
-      next.push(...some);
-    }
-    for (const node of (level = next)) pins.add(node);
+    const share = Math.floor((ROWS - rows) / level.length); // The further rows that each node may take.
+    level = level.flatMap(({ children }) => {
+      rows += Math.min(Math.max(children.length - 1, 0), share);
+      return children.length <= share + 1 ? children : children.slice(0, share); // A fold takes a row too.
+    });
+    for (const node of level) pins.add(node);
   }
   return pins;
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import inspect
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -65,6 +66,8 @@ __all__ = [
     "XComArg",
     "XComPage",
     "conf",
+    "is_resuming",
+    "run_pre_execute",
     "task_errors",
     "web_root",
     "xcom_page_apps",
@@ -149,3 +152,21 @@ def xcom_page_blueprints(name: str, path: str, page: XComPage) -> list[Any]:
     blueprint = flask.Blueprint(name, __name__)
     blueprint.add_url_rule(path, view_func=auth.has_access_dag("GET", auth.DagAccessEntity.XCOM)(serve))
     return [blueprint]
+
+
+def is_resuming(ti: Any) -> bool:
+    """Tell whether a task instance is coming back from a deferral."""
+    source = getattr(ti, "_ti_context_from_server", None) if AIRFLOW_V_3_0_PLUS else ti
+    return isinstance(getattr(source, "next_method", None), str)
+
+
+def run_pre_execute(method: Callable[..., Any], context: Any) -> None:
+    """Call an operator's ``pre_execute`` as Airflow would. On Airflow 3 it may yield asset metadata."""
+    if AIRFLOW_V_3_0_PLUS and inspect.isgeneratorfunction(method):
+        from airflow.sdk.execution_time.callback_runner import create_executable_runner
+
+        create_executable_runner(method, context["outlet_events"], logger=context["task"].log).run(context)
+    elif AIRFLOW_V_3_0_PLUS:
+        method(context)
+    else:
+        method(context=context)

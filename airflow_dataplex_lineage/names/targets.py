@@ -133,7 +133,7 @@ def _from_text(text: str, project: str | None, aliases: Mapping[str, str] | None
     if uri := _URI.fullmatch(text):
         return _from_uri(text, uri, aliases)
     if text.partition(":")[0] in PREFIXES and ":" in text:
-        return _from_fqn(text)
+        return _from_fqn(_aliased(text, aliases or {}))
     parts = split_table_id(text)
     if len(parts) == 2 and ":" not in text:
         if not project or project.isdigit():
@@ -142,6 +142,16 @@ def _from_text(text: str, project: str | None, aliases: Mapping[str, str] | None
     if len(parts) != 3:
         raise _malformed(text, "a table has three parts")
     return _bigquery_target(text, BigQueryName(parts[0], parts[1], parts[2]))
+
+
+def _aliased(fqn: str, aliases: Mapping[str, str]) -> str:
+    """Rename the host or bucket in an FQN, as the transport renames it in a namespace."""
+    for old, new in aliases.items():
+        head = sendable_dataset(old, "x").fqn.removesuffix("x")
+        if fqn.startswith(head):
+            rest = fqn.removeprefix(head)
+            return sendable_dataset(new, rest if head.startswith("custom:") else rest.replace("`", "")).fqn
+    return fqn
 
 
 def _from_fqn(text: str) -> Target:

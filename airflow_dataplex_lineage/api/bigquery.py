@@ -7,22 +7,25 @@ import re
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from google.api_core.exceptions import Conflict, GoogleAPICallError
 from google.auth.credentials import AnonymousCredentials
 from google.auth.exceptions import GoogleAuthError
 from google.cloud import bigquery
 
+from airflow_dataplex_lineage.api import bigquery_resources as resources
+from airflow_dataplex_lineage.api.bigquery_resources import TableInfo as TableInfo
+from airflow_dataplex_lineage.api.bigquery_resources import Transfer as Transfer
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.failures import grant
 from airflow_dataplex_lineage.api.pacing import Pacer
 from airflow_dataplex_lineage.api.retry import CALL_TIMEOUT, with_retries
 from airflow_dataplex_lineage.errors import InputError, ServiceError
-from airflow_dataplex_lineage.names import BigQueryName, bigquery_name, canonical, covers, sendable_dataset
+from airflow_dataplex_lineage.names import BigQueryName, bigquery_name, covers
 from airflow_dataplex_lineage.settings import missing_setting, values
 
 if TYPE_CHECKING:
@@ -44,34 +47,6 @@ _PAGE = 1000
 _ROWS_IN_A_PAGE = 50_000
 
 Parameter = str | int | datetime | list[str]
-
-
-class TableInfo(NamedTuple):
-    """A dataset, or something in one. A listing leaves the columns and the definition out."""
-
-    name: str
-    """The FQN, as BigQuery spells it."""
-    kind: str
-    """``table``, ``view``, ``materialized view``, ``external``, ``snapshot``, ``model``, ``routine`` or ``dataset``."""
-    location: str
-    """In lower case."""
-    columns: tuple[str, ...] = ()
-    """Dotted paths in lower case. A record is listed as well as its fields."""
-    created: datetime | None = None
-    definition: str | None = None
-    """The SQL of a view, a materialized view or a routine."""
-    ignores_case: bool = False
-    """For a dataset: whether its name and its tables' names may be written in any letter case."""
-
-
-class Transfer(NamedTuple):
-    """What a copy or an export job read and wrote."""
-
-    job_id: str
-    created: datetime
-    sources: tuple[str, ...]
-    destinations: tuple[str, ...]
-    """Canonical FQNs, as are the sources: a table, or files in Cloud Storage."""
 
 
 def quoted(*parts: str | None) -> str:
@@ -130,12 +105,14 @@ class Warehouse:
         """Look up a dataset, table, view, model or routine. ``None`` means that BigQuery said "not found"."""
         name = _name(fqn)
         if not name.table:
-            return self._get(bigquery.Client.get_dataset, _dataset(name), _dataset_info, name, deadline)
+            return self._get(bigquery.Client.get_dataset, _dataset(name), resources.dataset_info, name, deadline)
         if name.subtype == "routine":
             return self._routine(name, deadline)
-        table = self._get(bigquery.Client.get_table, _dataset(name).table(name.table), _table_info, name, deadline)
+        table = self._get(
+            bigquery.Client.get_table, _dataset(name).table(name.table), resources.table_info, name, deadline
+        )
         return table or self._get(
-            bigquery.Client.get_model, _dataset(name).model(name.table), _model_info, name, deadline
+            bigquery.Client.get_model, _dataset(name).model(name.table), resources.model_info, name, deadline
         )
 
     def members(self, fqn: str, deadline: Deadline) -> list[TableInfo] | None:
@@ -148,7 +125,9 @@ class Warehouse:
         found = {}
         for item in self._list(bigquery.Client.list_tables, home, deadline):
             member = home._replace(table=item.table_id).fqn
-            found[member] = TableInfo(member, _kind(item.table_type), dataset.location, created=item.created)
+            found[member] = TableInfo(
+                member, resources.kind_of(item.table_type), dataset.location, created=item.created
+            )
         if name.table:
             fold = str.lower if dataset.ignores_case else str
             return [info for member, info in found.items() if covers(fold(fqn), fold(member))]
@@ -181,9 +160,9 @@ class Warehouse:
         kept = ("queryParameters", "parameterMode", "useLegacySql", "tableDefinitions", "connectionProperties")
         request = {"useLegacySql": False} | {key: value for key, value in (configuration or {}).items() if key in kept}
         config = bigquery.QueryJobConfig.from_api_repr({"dryRun": True, "query": request})
-        if scope.dataset:
-            config.default_dataset = bigquery.DatasetReference(scope.dataset_project or scope.project, scope.dataset)
         project = scope.project or self.project
+        if scope.dataset:
+            config.default_dataset = bigquery.DatasetReference(scope.dataset_project or project, scope.dataset)
         job = self.call(
             lambda client, **how: client.query(
                 query, config, project=project, location=location, job_retry=None, **how
@@ -194,7 +173,7 @@ class Warehouse:
         )
         if not job.schema:
             raise ServiceError("BigQuery's dry run gave no columns.", "Name the columns that go away in targets=.")
-        return list(_paths(job.schema))
+        return list(resources.column_paths(job.schema))
 
     def run(
         self,
@@ -260,7 +239,9 @@ class Warehouse:
     def transfer(self, project: str, location: str, job_id: str, deadline: Deadline) -> Transfer | None:
         """Read one copy or export job. Any other kind of job gives ``None``."""
         return self.call(
-            lambda client, **how: _transfer(client.get_job(job_id, project, _api_location(location), **how)),
+            lambda client, **how: resources.transfer_of(
+                client.get_job(job_id, project, _api_location(location), **how)
+            ),
             f"reading a copy or export job of {project}",
             grant(project, RESOURCE_VIEWER),
             deadline,
@@ -276,7 +257,7 @@ class Warehouse:
             grant(project, RESOURCE_VIEWER),
             deadline,
         )
-        return filter(None, map(_transfer, jobs))
+        return filter(None, map(resources.transfer_of, jobs))
 
     def _client(self, deadline: Deadline) -> Any:
         host = os.environ.get(EMULATOR_VARIABLE, "").strip().rstrip("/")
@@ -303,14 +284,13 @@ class Warehouse:
             )
         except ServiceError as error:
             # A model is asked for only once BigQuery itself has said that there is no such table.
-            if error.status == 404 and (error.reason == "notFound" or read is _model_info):
+            if error.status == 404 and (error.reason == "notFound" or read is resources.model_info):
                 return None
             raise
 
     def _routine(self, name: BigQueryName, deadline: Deadline) -> TableInfo | None:
         reference = _dataset(name).routine(name.table)
-        routine = self._get(bigquery.Client.get_routine, reference, _routine_info, name, deadline)
-        # A routine does not say where it is.
+        routine = self._get(bigquery.Client.get_routine, reference, resources.routine_info, name, deadline)
         dataset = routine and self.describe(BigQueryName(name.project, name.dataset).fqn, deadline)
         return routine._replace(location=dataset.location) if routine and dataset else routine
 
@@ -395,55 +375,3 @@ def _parameter(name: str, value: Parameter) -> Any:
         return bigquery.ArrayQueryParameter(name, "STRING", value)
     kind = "TIMESTAMP" if isinstance(value, datetime) else "INT64" if isinstance(value, int) else "STRING"
     return bigquery.ScalarQueryParameter(name, kind, value)
-
-
-def _kind(table_type: str | None) -> str:
-    return (table_type or "table").lower().replace("_", " ")
-
-
-def _paths(fields: Iterable[Any], parent: str = "") -> Iterator[str]:
-    for field in fields:
-        yield (path := parent + field.name.lower())
-        yield from _paths(field.fields, f"{path}.")
-
-
-def _fqn(table: Any) -> str:
-    name = getattr(table, "table_id", None) or table.model_id
-    return canonical(BigQueryName(table.project, table.dataset_id, name).fqn)
-
-
-def _file_fqn(uri: str) -> str:
-    scheme, _, path = uri.partition("://")
-    bucket, _, name = path.partition("/")
-    return canonical(sendable_dataset(f"{scheme}://{bucket}", name).fqn)
-
-
-def _dataset_info(dataset: Any) -> TableInfo:
-    name, location = BigQueryName(dataset.project, dataset.dataset_id).fqn, (dataset.location or "").lower()
-    return TableInfo(name, "dataset", location, created=dataset.created, ignores_case=dataset.is_case_insensitive)
-
-
-def _table_info(table: Any) -> TableInfo:
-    location, columns = (table.location or "").lower(), tuple(_paths(table.schema))
-    definition = table.view_query or table.mview_query
-    return TableInfo(_fqn(table), _kind(table.table_type), location, columns, table.created, definition)
-
-
-def _model_info(model: Any) -> TableInfo:
-    return TableInfo(_fqn(model), "model", (model.location or "").lower(), created=model.created)
-
-
-def _routine_info(routine: Any) -> TableInfo:
-    name = BigQueryName(routine.project, routine.dataset_id, routine.routine_id, "routine").fqn
-    body = routine.body if routine.language in (None, "SQL") else None
-    return TableInfo(name, "routine", "", created=routine.created, definition=body)
-
-
-def _transfer(job: Any) -> Transfer | None:
-    if isinstance(job, bigquery.CopyJob):
-        return Transfer(job.job_id, job.created, tuple(map(_fqn, job.sources)), (_fqn(job.destination),))
-    if isinstance(job, bigquery.ExtractJob):
-        # The API has an older field for a single URI, which the client does not read.
-        uris = job.destination_uris or [job.to_api_repr()["configuration"]["extract"]["destinationUri"]]
-        return Transfer(job.job_id, job.created, (_fqn(job.source),), tuple(map(_file_fqn, uris)))
-    return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from airflow_dataplex_lineage.impact.warehouse.catalog import Catalog
@@ -22,6 +22,7 @@ from airflow_dataplex_lineage.impact.warehouse.matching import (
     words_of,
 )
 from airflow_dataplex_lineage.impact.warehouse.readers import Actor, Tally, actor_of
+from airflow_dataplex_lineage.names import BigQueryName, bigquery_name
 from airflow_dataplex_lineage.sql import Query, identifiers, mentions
 
 _MAINTENANCE = re.compile(r"ALTER_|DROP_|TRUNCATE_|CREATE_(?:\w+_INDEX|ROW_ACCESS_POLICY)")
@@ -32,16 +33,26 @@ class Attribution:
     """Counts the rows of one search.
 
     :param by_sql: The wanted tables whose readers are decided by their SQL: views, and tables with audited columns.
+    :param bases: For each wanted view, the tables under it, where they can be told.
     """
 
     def __init__(
-        self, catalog: Catalog, definitions: Definitions, tally: Tally, wanted: Wanted, by_sql: Collection[str]
+        self,
+        catalog: Catalog,
+        definitions: Definitions,
+        tally: Tally,
+        wanted: Wanted,
+        by_sql: Collection[str],
+        bases: Mapping[str, Collection[BigQueryName]],
     ) -> None:
         self._deadline = catalog.deadline
         self._definitions = definitions
         self._tally = tally
         self._wanted = wanted
         self._by_sql = by_sql
+        self._bases = bases
+        self._base_tables = {base.table for under in bases.values() for base in under}
+        self._exact_times = bool(catalog.settings.since)
         self._known_readers: set[tuple[str, Actor]] = set()
         self._reached: dict[str, set[str]] = {}
         self._by_word: dict[str, list[str]] = defaultdict(list)
@@ -84,7 +95,8 @@ class Attribution:
                 continue
             named = self._named_in(text)
             # Nearly every cache hit repeats a query that is already counted, and needs no parsing.
-            if row.cached and all(t not in self._by_sql and (t, actor) in self._known_readers for t in named):
+            is_known = all(table not in self._by_sql and (table, actor) in self._known_readers for table in named)
+            if row.cached and is_known and not self._exact_times:
                 for table in named:
                     self.count(row, Match(table))
                 continue
@@ -97,7 +109,14 @@ class Attribution:
         if self._by_sql:
             self._definitions.load(name for query in queries.values() for name in names_in(query))
         for row, query, named in pending:
-            self._count_text(row, query, named)
+            count = self._count_calls if row.statement_type == "SCRIPT" else self._count_text
+            count(row, query, named)
+
+    def _count_calls(self, row: Any, query: Query, named: list[str]) -> None:
+        """A script's children tell of everything but its calls."""
+        for match, _ in reads_in(query, self._wanted, named):
+            if self._wanted.names[match.table].subtype:
+                self.count(row, match)
 
     def _named_in(self, text: str) -> list[str]:
         words = words_of(text)
@@ -112,7 +131,7 @@ class Attribution:
             if match.table in referenced:  # BigQuery has settled what the text leaves open.
                 self.count(row, match._replace(doubt=""), use_of)
                 unexplained.pop(match.table, None)
-            elif match.table in self._by_sql or row.cached:
+            elif self._may_be_unlisted(row, match):
                 self.count(row, match, use_of)
         for reference in names_in(query):
             if definition := self._definitions.get(reference):
@@ -124,10 +143,25 @@ class Attribution:
         hidden = self._definitions.hides(names_in(query))
         for match in (referenced if hidden else unexplained).values():
             self.count(row, match)
-        if row.bases and (hidden or not query.parsed):
-            doubt = f"It read the tables under this view through {hidden or 'SQL'}, which cannot be read."
-            for view in self._by_sql:
-                if self._definitions.get(view) and view != hidden and view not in named:
+        if row.bases:
+            self._count_unknown_way(row, query, hidden, named)
+
+    def _may_be_unlisted(self, row: Any, match: Match) -> bool:
+        """Tell whether a job may have read a table that its SQL seems to name and job history does not list."""
+        if row.cached or row.crowded:
+            return True
+        if not match.doubt:
+            return match.table in self._by_sql
+        return match.table in self._bases and bool(row.bases or not self._bases[match.table])
+
+    def _count_unknown_way(self, row: Any, query: Query, hidden: str | None, named: list[str]) -> None:
+        """A job that reached a view's tables by a way that we cannot follow may have gone through that view."""
+        bare = (name.table for name in map(bigquery_name, query.tables) if name and name.dataset == UNKNOWN_DATASET)
+        way = hidden or next((table for table in bare if table not in self._base_tables), None)
+        if way or not query.parsed:
+            doubt = f"It read the tables under this view through {way or 'SQL'}, which could not be followed."
+            for view, under in self._bases.items():
+                if under and view not in named:
                     self.count(row, Match(view, doubt=doubt))
 
     def _is_readable(self, view: str) -> bool:

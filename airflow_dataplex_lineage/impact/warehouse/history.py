@@ -22,7 +22,9 @@ _ORGANIZATION_REMEDY = (
 )
 
 # A script's children have rows of their own. A dry run has none.
-_COUNTS = "j.creation_time >= @since AND j.error_result IS NULL AND IFNULL(j.statement_type, '') != 'SCRIPT'"
+_SUCCEEDED = "j.creation_time >= @since AND j.error_result IS NULL"
+_IS_SCRIPT = "IFNULL(j.statement_type, '') = 'SCRIPT'"
+_COUNTS = f"{_SUCCEEDED} AND NOT ({_IS_SCRIPT})"
 # The labels that say who is behind a job. A value that changes with every job would defeat the grouping.
 _MARKS = f"""(
     SELECT STRING_AGG(CASE
@@ -43,6 +45,8 @@ _ORIGIN = f"""j.project_id AS project, j.user_email AS principal, j.job_type, j.
 _GROUP = "project, principal, job_type, statement_type, marks, id_mark, destination"
 _TOTALS = "COUNT(*) AS jobs, MAX(creation_time) AS last_seen"
 _SOURCE = "CONCAT(r.project_id, '.', r.dataset_id, '.', REGEXP_REPLACE(r.table_id, '[$@].*', ''))"
+# BigQuery once documented that the list of referenced tables stops at 50, so a list that long is not trusted.
+_CROWDED = "ARRAY_LENGTH(j.referenced_tables) >= 50"
 _SOURCE_IS_WANTED = f"""LOWER(CONCAT(r.project_id, '.', r.dataset_id)) IN UNNEST(@datasets)
       AND (ENDS_WITH(r.table_id, '*') OR LOWER({_SOURCE}) IN UNNEST(@tables))"""
 
@@ -56,6 +60,8 @@ FROM (
   SELECT {_ORIGIN}, CAST(NULL AS STRING) AS source
   FROM {{jobs}} AS j
   WHERE {_COUNTS} AND LOWER(REGEXP_REPLACE({_WRITTEN}, '[$].*', '')) IN UNNEST(@tables)
+  UNION ALL
+  SELECT {_ORIGIN}, '' AS source FROM {{jobs}} AS j WHERE {_COUNTS} AND {_CROWDED}
 ) AS uses
 GROUP BY {_GROUP}, source"""
 
@@ -77,19 +83,20 @@ GROUP BY project, principal, job_type, marks, id_mark, series"""
 # Texts that differ only in a date, a compared number or Looker's comment count as one.
 _VARYING = r"""-- Looker Query Context '[^']*'|'[0-9][0-9:.TZ +-]*'|"[0-9][0-9:.TZ +-]*"|[=<>] *[0-9]+"""
 _TEXTS = f"""
-SELECT {_GROUP}, sources, cached, MAX(base_count) AS bases, MAX(query) AS sql_text, {_TOTALS}
+SELECT {_GROUP}, sources, cached, crowded, MAX(base_count) AS bases, MAX(query) AS sql_text, {_TOTALS}
 FROM (
-  SELECT {_ORIGIN}, j.query, IFNULL(j.cache_hit, FALSE) AS cached, REGEXP_REPLACE(j.query, @varying, '') AS shape,
+  SELECT {_ORIGIN}, j.query, IFNULL(j.cache_hit, FALSE) AS cached, IFNULL({_CROWDED}, FALSE) AS crowded,
+    REGEXP_REPLACE(j.query, @varying, '') AS shape,
     (SELECT STRING_AGG({_SOURCE}, ',') FROM UNNEST(j.referenced_tables) AS r WHERE {_SOURCE_IS_WANTED}) AS sources,
     (SELECT COUNT(*) FROM UNNEST(j.referenced_tables) AS r WHERE LOWER({_SOURCE}) IN UNNEST(@bases)) AS base_count
   FROM {{jobs}} AS j
-  WHERE {_COUNTS} AND j.job_type = 'QUERY'
+  WHERE {_SUCCEEDED} AND j.job_type = 'QUERY' AND (NOT ({_IS_SCRIPT}) OR REGEXP_CONTAINS(LOWER(j.query), @routines))
 ) AS queries
 WHERE sources IS NOT NULL
   OR REGEXP_CONTAINS(LOWER(query), @names)
-  OR (cached AND REGEXP_CONTAINS(LOWER(query), @cached_names))
+  OR ((cached OR crowded) AND REGEXP_CONTAINS(LOWER(query), @cached_names))
   OR (base_count > 0 AND NOT REGEXP_CONTAINS(LOWER(query), @base_names))
-GROUP BY {_GROUP}, sources, cached, shape
+GROUP BY {_GROUP}, sources, cached, crowded, shape
 ORDER BY cached, last_seen DESC
 LIMIT {MOST_TEXTS + 1}"""
 
@@ -116,7 +123,10 @@ class History:
         self.since = datetime.now(UTC) - timedelta(days=catalog.settings.job_history_days)
 
     def uses(self, place: Place, tables: Collection[BigQueryName]) -> list[Any]:
-        """Group the jobs that refer to a table, which is then ``source``, and those that write one."""
+        """Group the jobs that use these tables.
+
+        ``source`` is the table that they refer to, ``None`` if they write one, or empty if they may refer to any.
+        """
         return self._rows(_USES, place, _filter(tables))
 
     def activity(self, place: Place) -> list[Any]:
@@ -137,14 +147,16 @@ class History:
         """Return the distinct SQL of one project, cache hits last.
 
         :param in_full: Take every job that refers to one of these, or names it.
-        :param if_cached: Take the cache hits that name one of these.
+        :param if_cached: Take the jobs that name one of these and whose referenced tables may be missing.
         :param bases: Take the jobs that refer to one of these without naming it, and so through a view.
         """
-        qualified = (f"{re.escape(name.dataset)}`?\\.`?{re.escape(str(name.table))}" for name in bases)
-        parameters = _filter(in_full) | {
+        qualified = (f"{name.dataset}`?[.]`?{_loosely(name)}" for name in bases)
+        parameters: dict[str, Parameter] = {
+            **_filter(in_full),
             "bases": _ids(bases),
             "varying": _VARYING,
             "names": _any_table(in_full),
+            "routines": _any_table(name for name in in_full if name.subtype),  # A CALL shows only in its script.
             "cached_names": _any_table(if_cached),
             "base_names": _any_of(qualified),
         }
@@ -171,9 +183,13 @@ def _filter(tables: Collection[BigQueryName]) -> dict[str, Parameter]:
     return {"tables": _ids(tables), "datasets": _ids(name._replace(table=None) for name in tables)}
 
 
+def _loosely(name: BigQueryName) -> str:
+    return re.sub(r"[^A-Za-z0-9_]", ".", str(name.table))
+
+
 def _any_table(names: Iterable[BigQueryName]) -> str:
     # A family of shards becomes one alternative. Each text is checked exactly once it has been fetched.
-    words = {re.sub(r"\d{4,}", "[0-9]+", re.escape(str(name.table))) for name in names}
+    words = {re.sub(r"\d{4,}", "[0-9]+", _loosely(name)) for name in names}
     return _any_of(words) if len(words) <= _MOST_NAMES_IN_A_PATTERN else "."
 
 

@@ -114,7 +114,9 @@ class JobSearch:
         self._definitions.load(unlisted)
         bases = {view: list(filter(None, map(bigquery_name, self._definitions.bases(view)))) for view in unlisted}
         wanted, by_sql = Wanted(names, self._catalog), for_columns | bases.keys()
-        return _Round(wanted, by_sql, bases, Attribution(self._catalog, self._definitions, self._tally, wanted, by_sql))
+        return _Round(
+            wanted, by_sql, bases, Attribution(self._catalog, self._definitions, self._tally, wanted, by_sql, bases)
+        )
 
     def _fetch_uses(self, search: _Round, places: list[Place]) -> None:
         tables = {*search.wanted.names.values(), *(base for under in search.bases.values() for base in under)}
@@ -147,7 +149,11 @@ class JobSearch:
     def _where_to_read(self, search: _Round) -> list[Place]:
         """Choose the projects whose SQL is read. A cache hit follows a run of the same query in the same project."""
         active = [place for place, row in self._activity.items() if (row.queries if search.bases else row.cache_hits)]
-        pointed_at = [place for place in search.uses if search.by_sql or place in active]
+        pointed_at = [
+            place
+            for place, rows in search.uses.items()
+            if search.by_sql or place in active or any(row.source == "" for row in rows)
+        ]
         untraceable = any(not under for under in search.bases.values())
         everywhere = untraceable or self._catalog.settings.projects or len(active) <= _FEW_PROJECTS
         chosen = list(dict.fromkeys([*pointed_at, *(active if everywhere else [])]))
@@ -162,7 +168,7 @@ class JobSearch:
         """Count one project's jobs: by their SQL where it is needed and was read, else by what they refer to."""
         rows = search.uses.get(place, [])
         for row in rows:
-            if not row.source:
+            if row.source is None:
                 search.attribution.count_write(row)
             for match in search.wanted.match(fqn_of(row.source) or ""):
                 if match.table not in search.by_sql:

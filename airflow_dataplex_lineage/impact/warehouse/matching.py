@@ -91,17 +91,17 @@ def words_of(text: str) -> set[str]:
     return identifiers(text + "".join(f" `{name}`" for name in families))
 
 
-def parse(text: str, project: str, dataset: str | None = None, *, is_legacy: bool = False) -> Query:
-    """Read GoogleSQL, or find the tables of legacy SQL.
+def parse(text: str, project: str, dataset: str | None = None, *, is_googlesql: bool = True) -> Query:
+    """Read GoogleSQL, or find the tables of legacy SQL. Any other language counts as unparsed.
 
     Legacy SQL is never cleared of a column: it cannot read a table at all once a column has been dropped from it.
     """
     scope = BigQueryScope(project, dataset)
     query = read_query(text, scope)
-    if not (is_legacy or not query.parsed or _LEGACY_FAMILY.search(text)):
+    if is_googlesql and query.parsed and not _LEGACY_FAMILY.search(text):
         return query
     named = {table for name in legacy_names(text) for table in read_query(f"SELECT 1 FROM `{name}`", scope).tables}
-    if not (is_legacy or named):
+    if is_googlesql and not named:
         return query
     return query._replace(parsed=False, tables=query.tables | named)
 

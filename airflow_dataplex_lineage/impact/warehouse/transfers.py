@@ -18,7 +18,9 @@ from airflow_dataplex_lineage.names import canonical
 from airflow_dataplex_lineage.sql import ColumnUse
 
 #: The most jobs that one audit asks for one by one.
-MOST_LOOKUPS = 5000
+MOST_LOOKUPS = 20_000
+# Past this many, look-ups are slow enough to be worth saving.
+_MANY = 5000
 # Up to this many jobs are simply all read.
 _FEW = 200
 # Pages of the job list come one after another, while look-ups are made side by side.
@@ -68,7 +70,7 @@ class Transfers:
         needed = self._series
         if sum(len(series.job_ids) for series in needed) > _FEW:
             self._list_where_cheaper()
-        if len(self._unread(needed)) > self._lookups_left:
+        if len(self._unread(needed)) > _MANY:
             self._look_up(self._unread(s._replace(job_ids=[s.job_ids[0], s.job_ids[-1]]) for s in needed if s.is_copy))
             families = {_DIGITS.sub("0", table.lower()) for table in wanted.names}
             needed = [series for series in needed if not self._is_unrelated(series, families)]
@@ -95,16 +97,13 @@ class Transfers:
         unread: dict[str, int] = defaultdict(int)
         for project, _, _ in self._unread(self._series):
             unread[project] += 1
-        over_limit = sum(unread.values()) > self._lookups_left
+        many = sum(unread.values()) > _MANY
         projects = [
             project
             for project, count in unread.items()
             if project not in self._listed
             and self._job_counts[project] <= _LONGEST_LIST
-            and (
-                self._job_counts[project] < count * _JOBS_LISTED_IN_THE_TIME_OF_A_LOOKUP
-                or (over_limit and count > _FEW)
-            )
+            and (self._job_counts[project] < count * _JOBS_LISTED_IN_THE_TIME_OF_A_LOOKUP or (many and count > _FEW))
         ]
         self._listed.update(projects)
 
@@ -123,7 +122,9 @@ class Transfers:
                 except ServiceError as error:
                     self._failures[project] = gap_of(error)
 
-        jobs = [job for job in jobs if job[0] not in self._failures][: self._lookups_left]
+        jobs = [job for job in jobs if job[0] not in self._failures]
+        if len(jobs) > self._lookups_left:  # It will be a gap anyway, so do not make the user wait for it.
+            jobs = jobs[: min(_FEW, self._lookups_left)]
         self._lookups_left -= len(jobs)
         each(read, jobs)
 

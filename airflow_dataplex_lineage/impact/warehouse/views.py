@@ -18,17 +18,17 @@ from airflow_dataplex_lineage.impact.warehouse.matching import Match, Wanted, li
 from airflow_dataplex_lineage.names import BigQueryName
 from airflow_dataplex_lineage.sql import Query, identifiers, mentions
 
-# For each kind: its INFORMATION_SCHEMA view, and a query for dataset, name, SQL and, for views, the dialect.
+# For each kind: its INFORMATION_SCHEMA view, and a query for the name, the SQL and, if it may vary, the language.
 _QUERIES = {
-    "view": ("VIEWS", "SELECT table_schema, table_name, view_definition, use_standard_sql FROM {}"),
+    "view": ("VIEWS", "SELECT table_catalog, table_schema, table_name, view_definition, use_standard_sql FROM {}"),
     "materialized view": (
         "TABLES",
-        "SELECT table_schema, table_name, ddl FROM {} WHERE table_type = 'MATERIALIZED VIEW'",
+        "SELECT table_catalog, table_schema, table_name, ddl FROM {} WHERE table_type = 'MATERIALIZED VIEW'",
     ),
     # A function in JavaScript can read no table, but a Spark procedure can.
     "routine": (
         "ROUTINES",
-        "SELECT routine_schema, routine_name, routine_definition FROM {} "
+        "SELECT routine_catalog, routine_schema, routine_name, routine_definition, routine_body FROM {} "
         "WHERE routine_body = 'SQL' OR routine_type = 'PROCEDURE'",
     ),
 }
@@ -39,11 +39,11 @@ class _Definition:
     name: BigQueryName
     kind: str
     text: str
-    is_legacy: bool
+    is_googlesql: bool
 
     @functools.cached_property
     def query(self) -> Query:
-        return parse(self.text, self.name.project, is_legacy=self.is_legacy)
+        return parse(self.text, self.name.project, is_googlesql=self.is_googlesql)
 
 
 class ViewSearch:
@@ -92,10 +92,10 @@ class ViewSearch:
             if isinstance(rows, ServiceError):
                 failures.setdefault((project, rows.remedy), gap_of(rows))  # One missing role is one gap.
                 continue
-            for dataset, table, text, *standard in rows:
-                name = BigQueryName(project, dataset, table, "routine" if kind == "routine" else "")
+            for project_id, dataset, table, text, *language in rows:
+                name = BigQueryName(project_id, dataset, table, "routine" if kind == "routine" else "")
                 if text:
-                    self._index(_Definition(name, kind, text, standard == ["NO"]))
+                    self._index(_Definition(name, kind, text, language not in (["NO"], ["EXTERNAL"])))
                 elif kind != "routine":  # A Spark procedure may keep its code in a file.
                     reason = f"BigQuery does not show the SQL of some views of {project}.{dataset} in {region}."
                     failures[project, dataset] = Gap(reason, grant(project, METADATA_VIEWER))

@@ -20,7 +20,7 @@ class Jobs:
         self.engine = engine
         #: What every query is said to bill. BigQuery's minimum is 10 MB.
         self.bytes_billed = 10 * 2**20
-        self._resources, self.results = {}, {}
+        self._resources, self._seeded, self.results = {}, {}, {}
 
     def insert(self, project, body):
         """Run a job to its end. As in BigQuery, a failure is in the job's status unless it is a dry run."""
@@ -84,33 +84,34 @@ class Jobs:
         if is_query and statement_type == "SELECT" and not destination:
             destination = (project, "_0a1b2c3d", f"anon{uuid.uuid4().hex}")
         referenced = dict.fromkeys(referenced) if is_query and not cache_hit else ()
-        self.engine.information_schema.unwritten_jobs.append(
-            {
-                "creation_time": (created or datetime.now(UTC)).isoformat(),
-                "project_id": project,
-                "job_id": job_id,
-                "parent_job_id": parent,
-                "user_email": user,
-                "job_type": job_type,
-                "statement_type": statement_type if is_query else None,
-                "state": "DONE",
-                "query": query,
-                "cache_hit": cache_hit if is_query else None,
-                "error_result": error,
-                "destination_table": destination and dict(zip(_TABLE_KEYS, destination, strict=True)),
-                "referenced_tables": [dict(zip(_TABLE_KEYS, name, strict=True)) for name in referenced],
-                "labels": [{"key": key, "value": value} for key, value in (labels or {}).items()],
-                "location": location,
-                "configuration": None if is_query else json.dumps(configuration),
-            }
-        )
+        created = created or datetime.now(UTC)
+        row = {
+            "creation_time": created.isoformat(),
+            "project_id": project,
+            "job_id": job_id,
+            "parent_job_id": parent,
+            "user_email": user,
+            "job_type": job_type,
+            "statement_type": statement_type if is_query else None,
+            "state": "DONE",
+            "query": query,
+            "cache_hit": cache_hit if is_query else None,
+            "error_result": error,
+            "destination_table": destination and dict(zip(_TABLE_KEYS, destination, strict=True)),
+            "referenced_tables": [dict(zip(_TABLE_KEYS, name, strict=True)) for name in referenced],
+            "labels": [{"key": key, "value": value} for key, value in (labels or {}).items()],
+            "location": location,
+            "configuration": None if is_query else json.dumps(configuration),
+        }
+        self.engine.information_schema.unwritten_jobs.append(row)
+        self._seeded[project, job_id] = _resource(row | {"creation_time": created})
         return job_id
 
     def get(self, project, job_id, location):
         resource = self._resources.get((project, job_id))
         if not resource:
             self.engine.catalog.require(project, "jobs.get")
-            resource = next(iter(self._from_history("project_id = ? AND job_id = ?", [project, job_id])), None)
+            resource = self._seeded.get((project, job_id))
         # Outside the two multi-regions, a job is found only with its location.
         if not resource or resource["jobReference"]["location"].lower() not in (
             [location.lower()] if location else ["us", "eu"]
@@ -124,12 +125,10 @@ class Jobs:
         where += "" if query.get("allUsers") else f" AND user_email = '{CALLER}'"
         values = [project, int(query.get("minCreationTime", 0)), int(query.get("maxCreationTime", 2**62))]
         order = f"ORDER BY creation_time DESC, job_id LIMIT {size} OFFSET {start}"
-        return self._from_history(f"{where} {order}", [*values, query.get("parentJobId")])
-
-    def _from_history(self, where, values):
         self.engine.information_schema.write_jobs()
         columns = [*JOB_COLUMNS, "location", "configuration"]
-        rows = self.engine.db.execute(f"SELECT {', '.join(columns)} FROM job_history WHERE {where}", values).fetchall()
+        sql = f"SELECT {', '.join(columns)} FROM job_history WHERE {where} {order}"
+        rows = self.engine.db.execute(sql, [*values, query.get("parentJobId")]).fetchall()
         return [_resource(dict(zip(columns, row, strict=True))) for row in rows]
 
     def _record_run(self, statement, job_id, kind, **details):

@@ -133,6 +133,12 @@ class BigQueryStandIn:
                 """
             )
 
+    def many_transfers(self, count, source, destination, **details):
+        """Load copies, or exports if the destination is a URI, an hour apart. ``{}`` in a name is the job's number."""
+        add = self.export_job if destination.startswith("gs://") else self.copy_job
+        for number in range(count):
+            add(source.format(number), destination.format(number), days_ago=number / 24 % 99, **details)
+
     def sql(self, script, project="test-project"):
         """Run GoogleSQL, leaving no job behind, and return the last statement's rows as tuples."""
         with self._server.lock:

@@ -21,7 +21,7 @@ _SUFFIXES = (".sql", ".ddl", ".bqsql", ".pgsql")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="a script, a folder of .sql files, or - for input")
-    parser.add_argument("--format", choices=_FORMATS, default="text")
+    parser.add_argument("--format", choices=_FORMATS, default="text", type=str.lower, help="form of the output (text)")
     parser.add_argument("--dialect", choices=("bigquery", "postgres"), help="default: postgres with --database")
     parser.add_argument("--project", dest="project_id", metavar="PROJECT", help="the project that runs the job")
     parser.add_argument("--dataset", "--schema", help="completes bare names: [project.]dataset, or a schema")
@@ -66,6 +66,7 @@ def _postgres_scope(args: argparse.Namespace) -> sql.PostgresScope:
     database = unquote(url.path.strip("/"))
     if not (url.scheme.startswith("postgres") and url.hostname and database):
         raise InputError("PostgreSQL's tables are named by their server. Give --database postgres://host/database.")
+    namespace = (settings_from(args).namespace_aliases or {}).get(namespace, namespace)
     return sql.PostgresScope(namespace, database, args.dataset or "public")
 
 
@@ -114,14 +115,12 @@ def _findings(found: dict[str, list[Row]]) -> list[tuple[str, int, str, str]]:
     return sorted(findings, key=lambda finding: finding[:2])
 
 
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
-
-
 def _text(found: dict[str, list[Row]]) -> Iterator[str]:
+    from airflow_dataplex_lineage.report.wording import plain
+
     findings = _findings(found)
     for file, line, level, description in findings:
-        yield _printable(f"{file}:{line}: {level}: {description}")
+        yield plain(f"{file}:{line}: {level}: {description}")
     levels = [finding[2] for finding in findings]
     yield ", ".join(f"{levels.count(level):,} {level}" for level in ("breaking", "unreadable", "routine"))
 
@@ -131,11 +130,13 @@ def _json(found: dict[str, list[Row]]) -> Iterator[str]:
 
 
 def _github(found: dict[str, list[Row]]) -> Iterator[str]:
+    from airflow_dataplex_lineage.report.wording import plain
+
     commands = {"breaking": "error", "unreadable": "warning"}
     for file, line, level, description in _findings(found):
         if level in commands:
             place = file.replace("%", "%25").replace(":", "%3A").replace(",", "%2C")
-            yield _printable(
+            yield plain(
                 f"::{commands[level]} file={place},line={line},title={level}::{description.replace('%', '%25')}"
             )
 

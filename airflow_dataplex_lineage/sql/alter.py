@@ -26,7 +26,6 @@ def read_alter(cursor: Cursor, ledger: Ledger) -> None:
         return
     if cursor.accept("all in tablespace"):
         return
-    cursor.accept("if exists")
     _Alteration(cursor, ledger, KINDS[phrase]).read()
 
 
@@ -37,16 +36,17 @@ class _Alteration:
         self._written_kind = kind
         self._kind = "dataset" if kind == "database" else kind
         self._postgres = cursor.source.postgres
+        self._if_exists = bool(cursor.accept("if exists"))
         start = cursor.start
         self._path = table_path(cursor)
         self._written = cursor.source.text[start : cursor.start].strip()
-        self._is_temporary = self._kind != "dataset" and ledger.is_temporary(self._path)
-        self._renamed_columns: list[tuple[str, str]] = []
+        self._is_temporary = self._kind != "dataset" and ledger.is_temporary(self._path, kind)
+        self._renamed_columns: list[tuple[str, str, bool]] = []
 
     @functools.cached_property
     def _names(self) -> list[Name]:
         """Resolved late, so that a harmless action on a name that cannot be completed raises no alarm."""
-        return [] if self._is_temporary else self._ledger.flow.defaults.names(self._path, self._written_kind)
+        return [] if self._is_temporary else self._ledger.names(self._path, self._written_kind)
 
     def read(self) -> None:
         cursor = self._cursor
@@ -54,16 +54,19 @@ class _Alteration:
             cursor.skip()
         if self._kind not in RELATIONS and cursor.token not in ("rename", "drop", "set"):
             return
-        is_known = False
-        for action in cursor.items():
+        for index, action in enumerate(cursor.items()):
             # A comma inside STRUCT<...> or a list of settings also cuts here, and leaves a piece that is no action.
-            may_be_piece = is_known and action.token not in ("drop", "rename")
-            if not self._read_action(action) and not may_be_piece:
+            if not self._read_action(action) and not index:
                 raise action.surprise()
-            is_known = True
-        if self._renamed_columns:
+            # A lost comma or semicolon must not hide a destructive action behind a harmless one.
+            action.skip_to("drop", "rename", "alter")
+            action.expect_end()
+        for old, _, _ in self._renamed_columns:  # All at once, so that two can swap their names.
             for name in self._names:
-                self._ledger.rename_columns(name, self._kind, self._renamed_columns)
+                self._ledger.drop_column(name, self._kind, old, effect="rename")
+        for _, new, if_exists in self._renamed_columns:
+            for name in () if if_exists else self._names[:1]:
+                self._ledger.add_column(name, new)
 
     def _read_action(self, action: Cursor) -> bool:
         if action.accept("set options"):
@@ -78,26 +81,22 @@ class _Alteration:
             self._add(action)
         elif action.accept("alter column", "alter"):
             self._alter_column(action)
-        elif action.accept(*_HARMLESS):
-            _refuse_stray_action(action)
-        elif action.accept("rename"):
+        elif not action.accept(*_HARMLESS):
+            if not action.accept("rename"):
+                return False
             self._rename_column(action)
-        else:
-            return False
         return True
 
     def _note(self, effect: str, column: str | None = None) -> None:
         try:
             names = self._names
         except CannotReadError as error:
-            self._ledger.note_unnamed(str(error))
+            self._ledger.note_unnamed(f"ALTER: {error}")
             return
         for name in names:
             self._ledger.record(effect, name, self._kind, column)
 
     def _set_options(self, options: Cursor) -> None:
-        if options.has_template() and not options.at_identifier():
-            raise options.surprise()
         for option in options.items():
             key = option.identifier().lower() if option.token else ""
             if key:
@@ -117,25 +116,28 @@ class _Alteration:
         if self._kind == "type":
             return
         if self._is_temporary:
-            ledger.is_temporary(self._path, and_drop=True)
-            ledger.create_temporary(new[-1])
+            ledger.is_temporary(self._path, self._kind, dropping=True)
+            ledger.create_temporary(new[-1], self._kind)
         for name in self._names:
             if self._kind == "dataset":  # Every table in it loses its name, whatever takes the schema's place.
                 ledger.drop(name, self._kind, cascade=True, effect="rename")
                 continue
             defaults = ledger.flow.defaults
-            path = [*new, self._path[-1]] if verb == "set schema" else new
+            path = new
+            if verb == "set schema":
+                path = [*new, self._path[-1]]
+                ledger.fill_dataset(defaults.names(new, "dataset")[0])
             if len(path) == 1:
                 path = [*defaults.path_of(name)[:-1], *path]
             schema = Schema(f"SELECT * FROM {self._written}", defaults.scope) if self._kind in RELATIONS else None
-            ledger.rename(name, defaults.names(path, self._kind)[0], self._kind, schema)
+            ledger.rename(name, defaults.names(path, self._kind)[0], self._kind, schema, if_exists=self._if_exists)
 
     def _drop(self, action: Cursor) -> None:
         if self._kind == "type":
-            raise CannotReadError("It changes every column of this type.")
+            action.expect("constraint", "not null", "default")
+            return
         lesser = ("constraint", "primary key", *(() if self._postgres else ("replica",)))
         if phrase := action.accept(*lesser):
-            _refuse_stray_action(action)
             self._note(f"drop {phrase}")
             return
         if not action.accept("column") and not self._postgres:
@@ -157,7 +159,6 @@ class _Alteration:
                     self._ledger.add_column(name, column, if_absent=if_absent)
         except CannotReadError:
             pass  # A column that we fail to see added only leaves its drop breaking.
-        _refuse_stray_action(action)
 
     def _alter_column(self, action: Cursor) -> None:
         action.accept("if exists")
@@ -166,20 +167,13 @@ class _Alteration:
             self._note("retype", column)
         elif phrase := action.accept("drop not null", "drop default", "drop identity", "drop expression"):
             self._note(phrase, column)
-        _refuse_stray_action(action)
 
     def _rename_column(self, action: Cursor) -> None:
         if self._kind == "type" and action.accept("value"):
             return
         action.accept("column")
-        action.accept("if exists")
+        if_exists = bool(action.accept("if exists"))
         old = action.identifier()
         action.expect("to")
-        self._renamed_columns.append((old, action.identifier()))
+        self._renamed_columns.append((old, action.identifier(), if_exists))
         action.expect_end()
-
-
-def _refuse_stray_action(action: Cursor) -> None:
-    """A lost comma or semicolon must not hide a destructive action behind a harmless one."""
-    action.skip_to("drop", "rename", "alter")
-    action.expect_end()

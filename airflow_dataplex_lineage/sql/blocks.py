@@ -91,8 +91,6 @@ def _control(cursor: Cursor) -> Step | None:
         label = cursor.source.text[slice(*match.span(match.lastindex or 0))].strip("`").lower()
         cursor.seek(match.end())
     step = _opening(cursor, label) or _continuation(cursor)
-    if step is None and label:  # PostgreSQL's label stands before DECLARE.
-        return Step(Mark.CONDITION, _nothing(cursor))
     if step is None:
         cursor.seek(start)
     return step

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-import sqlglot
 from sqlglot import exp
 
 from airflow_dataplex_lineage.sql.model import ColumnUse
+from airflow_dataplex_lineage.sql.parsing import parse
 from airflow_dataplex_lineage.sql.tokens import Cursor
 from airflow_dataplex_lineage.sql.usage import WORD, Path, Usage
 
 Node = exp.Expression
 Tables = frozenset[str]
 _NONE: Tables = frozenset()
+_STATEMENT_STARTS = ("select", "with", "from", "insert", "update", "delete", "merge", "(")
+_ESCAPED_NAME = re.compile(r"`[^`\\\s]*+\\[xXuU0-7]")
 # A quoted name, or a word that is neither a function's name, a parameter nor a string's prefix.
 _NAME_IN_CODE = re.compile(r"`\0*+|(?<![\w@])\w++(?!\s*+\(|')")
 
@@ -42,6 +44,8 @@ class _Scope(NamedTuple):
     outer: _Scope | None = None
     aliases: frozenset[str] = frozenset()
     """Names from the select list, in the clauses that can see them."""
+    is_beside: bool = False
+    """Whether the sources are only the neighbours of a subquery in FROM, which most engines hide from it."""
 
     def levels(self) -> Iterator[_Scope]:
         scope: _Scope | None = self
@@ -61,14 +65,20 @@ class ColumnFinder:
         self._resolve = resolve
         self._dialect = "postgres" if postgres else "bigquery"
         self._explained: Counter[str] = Counter()
+        self._seen: set[str] = set()  # The tables.
+        self._qualifiers: set[str] = set()  # Their projects and datasets.
 
     def read(self, cursor: Cursor) -> None:
-        try:
-            self._expression(_parse(cursor.rest(), self._dialect), _Scope([], {}))
-        except RecursionError:
-            raise NotUnderstoodError from None
-        # The parser may take a column for a keyword, or drop it. So each word is accounted for as often as it stands.
         code, text = cursor.source.code, cursor.source.text
+        sql = cursor.rest() if cursor.token in _STATEMENT_STARTS else f"SELECT (\n{cursor.rest()}\n)"
+        try:
+            self._expression(parse(sql, self._dialect), _Scope([], {}))
+        except Exception:  # On odd input the parser raises errors that are not its own, and builds odd trees.
+            raise NotUnderstoodError from None
+        # The parser rewrites pipes as nested queries, in which a table's alias is lost.
+        if code.find("|>", cursor.start, cursor.end) >= 0 or _ESCAPED_NAME.search(sql):
+            self._usage.note(self._seen, (), ColumnUse.UNSURE)
+        # It may also take a column for a keyword, or drop it. So each word is accounted for as often as it stands.
         names = (text[slice(*match.span())] for match in _NAME_IN_CODE.finditer(code, cursor.start, cursor.end))
         self._usage.doubtful_words.update(Counter(WORD.findall(" ".join(names).lower())) - self._explained)
 
@@ -112,27 +122,30 @@ class ColumnFinder:
         self._explain(*path)
         is_star = path[-1] == "*"
         path = path[:-1] if is_star else path
-        is_qualified = False
-        for level in scope.levels():
-            for source in level.sources:
-                # The alias may follow the table's dataset and project.
-                for position in (index for index, part in enumerate(path[:3]) if part == source.alias):
-                    rest = path[position + 1 :]
-                    is_sure = not position and not is_qualified
-                    use = ColumnUse.UNSURE if not is_sure else ColumnUse.NAMED if rest else ColumnUse.STAR
-                    self._usage.note(source.tables, rest, use)
-            is_qualified = is_qualified or any(path[0] == source.alias for source in level.sources)
-        self._unqualified(path, scope, in_doubt=is_qualified or path[0] in scope.aliases, surely=surely)
+        named = [source for level in scope.levels() for source in level.sources if source.alias == path[0]]
+        for index, source in enumerate(named):
+            use = ColumnUse.UNSURE if index else ColumnUse.NAMED if path[1:] else ColumnUse.STAR
+            self._usage.note(source.tables, path[1:], use)
+        # A table's name may follow its schema and database.
+        for position in () if named else range(1, min(len(path) - (not is_star), 3)):
+            for level in scope.levels():
+                for source in level.sources:
+                    if source.alias == path[position]:
+                        self._usage.note(source.tables, path[position + 1 :], ColumnUse.UNSURE)
+        self._unqualified(path, scope, in_doubt=bool(named) or path[0] in scope.aliases, surely=surely)
 
     def _unqualified(self, path: Path, scope: _Scope, *, in_doubt: bool, surely: bool) -> None:
+        has_a_holder = False
         for level in scope.levels():
+            if level.is_beside and has_a_holder:
+                continue
             holders = [s for s in level.sources if not s.is_array and (s.columns is None or path[0] in s.columns)]
-            use = ColumnUse.NAMED if surely or (len(holders) == 1 and not in_doubt) else ColumnUse.UNSURE
+            is_sure = surely or (len(holders) == 1 and not in_doubt and not has_a_holder)
             for source in holders:
-                self._usage.note(source.tables, path, use)
+                self._usage.note(source.tables, path, ColumnUse.NAMED if is_sure else ColumnUse.UNSURE)
             if surely or any(source.columns is not None for source in holders):
                 return
-            in_doubt = in_doubt or bool(holders)
+            has_a_holder = has_a_holder or bool(holders)
 
     def _with(self, node: Node, scope: _Scope) -> _Scope:
         clause = _argument(node, "with")
@@ -140,12 +153,12 @@ class ColumnFinder:
             return scope
         scope = scope._replace(ctes=dict(scope.ctes))
         if clause.args.get("recursive"):
-            scope.ctes.update((cte.alias.lower(), _Source("", _NONE)) for cte in clause.expressions)
+            scope.ctes.update((self._cte_key(cte.args["alias"].this), _Source("", _NONE)) for cte in clause.expressions)
         for cte in clause.expressions:
             result = self._aliased(cte, self._query(cte.this, scope))
             if clause.args.get("recursive"):  # An earlier one may have read it, unseen.
                 self._whole(result.tables)
-            scope.ctes[result.alias] = result
+            scope.ctes[self._cte_key(cte.args["alias"].this)] = result
         return scope
 
     def _query(self, node: Node, outer: _Scope) -> _Source:
@@ -155,10 +168,10 @@ class ColumnFinder:
         if isinstance(node, exp.SetOperation):
             return self._set_operation(node, self._with(node, outer))
         if isinstance(node, exp.Subquery):
-            scope = _Scope([], self._with(node, outer).ctes, outer)
-            result = self._query(node.this, scope.outer._replace(ctes=scope.ctes))  # type: ignore[union-attr]
-            scope.sources.append(result)
-            self._clauses(node, scope, "this", "alias", "with", "joins", "pivots", "laterals")
+            outer = self._with(node, outer)
+            result = self._query(node.this, outer)
+            scope = _Scope([result], outer.ctes, outer)
+            self._clauses(node, scope, "this", "alias", "with", "joins", "pivots")
             if _is_ordered_by_position(node):
                 self._whole(result.tables)
             return result
@@ -188,14 +201,18 @@ class ColumnFinder:
             passed |= self._select_item(item, scope)
         aliases = frozenset(item.alias.lower() for item in node.expressions if isinstance(item, exp.Alias))
         late = ("group", "having", "qualify", "order")
-        self._clauses(node, scope, "expressions", "from", "joins", "laterals", "with", *late)
+        self._clauses(node, scope, "expressions", "from", "joins", "with", *late)
         for clause in filter(None, map(node.args.get, late)):
             self._expression(clause, scope._replace(aliases=aliases))
         # Here every column counts, named or not. AS STRUCT and AS VALUE make one value of them.
         if any(map(node.args.get, ("distinct", "kind", "group", "into"))) or _is_ordered_by_position(node):
             self._whole(passed)
         is_open = node.args.get("kind") or any(item.is_star for item in node.expressions)
-        columns = None if is_open else frozenset(item.output_name.lower() for item in node.expressions)
+        columns = (
+            None
+            if is_open
+            else aliases | {item.name.lower() for item in node.expressions if isinstance(item, exp.Column)}
+        )
         return _Source("", frozenset(passed), columns)
 
     def _select_item(self, item: Node, scope: _Scope) -> Tables:
@@ -224,8 +241,6 @@ class ColumnFinder:
                 self._expression(child, scope)
 
     def _joins(self, node: Node, scope: _Scope) -> None:
-        for lateral in node.args.get("laterals") or ():
-            self._from(lateral, scope)
         for join in node.args.get("joins") or ():
             self._from(join.this, scope)
             if join.method:  # NATURAL
@@ -247,19 +262,24 @@ class ColumnFinder:
         elif isinstance(node, exp.Table):
             scope.sources.append(self._table(node, scope))
         elif isinstance(node, exp.Subquery):
-            # Only LATERAL lets a subquery see its neighbours.
-            scope.sources.append(
-                self._aliased(node, self._query(node, (scope.outer or scope)._replace(ctes=scope.ctes)))
-            )
+            scope.sources.append(self._aliased(node, self._query(node, scope._replace(is_beside=True))))
         else:
             self._clauses(node, scope, "alias", "joins", "pivots")
             scope.sources.append(self._aliased(node, _Source("", _NONE, is_array=isinstance(node, exp.Unnest))))
+            self._mistaken_for_an_array(node, scope)
         for pivot in node.args.get("pivots") or ():  # It groups by every column that it does not name.
             own = _Scope(scope.sources[first:], scope.ctes, scope.outer)
             self._whole(own.tables())
             self._expression(pivot, own)
             scope.sources.append(_Source(pivot.alias.lower(), _NONE))
         self._joins(node, scope)
+
+    def _mistaken_for_an_array(self, node: Node, scope: _Scope) -> None:
+        """The parser turns ``JOIN sales.items`` into an UNNEST whenever an earlier item is called ``sales``."""
+        column = node.expressions[0] if isinstance(node, exp.Unnest) and node.expressions else None
+        if isinstance(column, exp.Column) and column.table and self._may_be_a_table(column.parts):
+            source = self._base_table([part.name for part in column.parts], is_read=True)
+            scope.sources.append(source._replace(alias=scope.sources.pop().alias or source.alias))
 
     def _table(self, node: exp.Table, scope: _Scope, *, is_read: bool = True) -> _Source:
         if not all(isinstance(part, exp.Identifier) for part in node.parts) or not node.parts:  # A table function.
@@ -269,19 +289,30 @@ class ColumnFinder:
         self._explain(*path)
         self._clauses(node, scope, "this", "alias", "joins", "pivots", "db", "catalog")
         alias = path[-1].lower()
-        if not node.alias and self._dialect == "bigquery":
-            alias = alias.rpartition(".")[2]
-        if len(path) == 1 and alias in scope.ctes and is_read:
-            return self._aliased(node, scope.ctes[alias])
+        if len(path) == 1 and is_read and (cte := scope.ctes.get(self._cte_key(node.this))):
+            return self._aliased(node, cte._replace(alias=alias))
         if len(path) > 1 and any(s.alias == path[0].lower() for level in scope.levels() for s in level.sources):
             # An array column of an earlier item, unless the alias only happens to be a dataset's name.
             self._explained.subtract(WORD.findall(" ".join(path).lower()))
             self._reference(tuple(part.lower() for part in path), scope)
-            if self._dialect == "bigquery" and not node.meta.get("quoted_table"):
+            if not self._may_be_a_table(node.parts):
                 return self._aliased(node, _Source(alias, _NONE, is_array=True))
+        return self._aliased(node, self._base_table(path, is_read))
+
+    def _base_table(self, path: list[str], is_read: bool) -> _Source:
         tables = self._resolve(path)
+        self._seen.update(tables)
+        self._qualifiers.update(path[:-1])
         (self._usage.tables if is_read else self._usage.written).update(tables)
-        return self._aliased(node, _Source(alias, frozenset(tables)))
+        return _Source(path[-1].lower(), frozenset(tables))
+
+    def _may_be_a_table(self, parts: Sequence[Node]) -> bool:
+        """Tell whether a path in FROM that starts with an alias could be a table all the same."""
+        is_quoted = all(part.args.get("quoted") for part in parts[:2])
+        return self._dialect == "postgres" or (len(parts) <= 3 and (is_quoted or parts[0].name in self._qualifiers))
+
+    def _cte_key(self, identifier: Node) -> str:
+        return self._spelling(identifier) if self._dialect == "postgres" else identifier.name.lower()
 
     def _spelling(self, identifier: Node) -> str:
         folds = self._dialect == "postgres" and not identifier.args.get("quoted")
@@ -351,14 +382,7 @@ class ColumnFinder:
             self._clauses(action, scope, "expressions")
 
 
-def _parse(sql: str, dialect: str) -> Node:
-    try:
-        return sqlglot.parse_one(sql, read=dialect)  # type: ignore[return-value]
-    except Exception:  # On odd input the parser also raises errors that are not its own.
-        raise NotUnderstoodError from None
-
-
-def _argument(node: Node, key: str):  # type: ignore[no-untyped-def]
+def _argument(node: Node, key: str) -> Any:
     return node.args.get(f"{key}_") or node.args.get(key)
 
 
@@ -382,6 +406,5 @@ def _star_modifiers(node: Node) -> list[Node]:
 
 def _is_ordered_by_position(node: Node) -> bool:
     order = node.args.get("order")
-    return bool(order) and any(
-        not isinstance(key.this, exp.Column) or key.this.name.lower() == "all" for key in order.expressions
-    )
+    keys = [key.this for key in order.expressions] if order else []
+    return any(key.find(exp.Column) is None or key.name.lower() == "all" for key in keys)

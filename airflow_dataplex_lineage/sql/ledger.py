@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import re
 from collections.abc import Hashable
 
@@ -10,9 +11,9 @@ from airflow_dataplex_lineage.sql.model import Change, Unreadable
 from airflow_dataplex_lineage.sql.naming import Defaults, Name
 
 
-def _key(fqn: str, kind: str) -> Hashable:
+def _key(name: str, kind: str) -> tuple[str, str]:
     # A table and a view can stand in for each other. A function or a model of the same name cannot.
-    return fqn, "table" if kind in ("view", "materialized view") else kind
+    return name, "table" if kind in ("view", "materialized view") else kind
 
 
 class Ledger:
@@ -31,13 +32,31 @@ class Ledger:
         self._columns_changed: set[str] = set()
         self._temporary_names: set[str] = set()
         self._temporary_until_commit: set[str] = set()
-        self._made_good: list[int] = []  # In the open transaction.
+        self._made_good: list[int] = []  # A heap of those in the open transaction.
         self._savepoint = 0
 
-    def record(self, effect: str, name: Name, kind: str = "table", column: str | None = None, **more: object) -> int:
+    def fact(self, name: Name, kind: str) -> Fact:
+        return self.flow[_key(name.fqn, kind)]
+
+    def names(self, path: list[str], kind: str = "table", *, dropping: bool = False) -> list[Name]:
+        """Return what a path may mean at this point. A temporary object means nothing."""
+        if kind not in ("dataset", "database") and self.is_temporary(path, kind, dropping=dropping):
+            return []
+        names = []
+        for name in self.flow.defaults.names(path, kind):
+            names.append(name)
+            if self.fact(name, kind).is_built:  # The search path ends here.
+                break
+        return names
+
+    def record(
+        self, effect: str, name: Name, kind: str = "table", column: str | None = None, *, cascade: bool = False
+    ) -> int:
         """Record a change, routine for now, and return its number."""
-        change = Change(self.line, effect, name.fqn, column, kind=kind, partition=name.partition)
-        self.changes.append(change._replace(scope=self.flow.defaults.scope, **more))  # type: ignore[arg-type]
+        scope = self.flow.defaults.scope
+        self.changes.append(
+            Change(self.line, effect, name.fqn, column, False, kind, cascade, name.partition, None, scope)
+        )
         return len(self.changes) - 1
 
     def note_unnamed(self, reason: str) -> None:
@@ -74,7 +93,7 @@ class Ledger:
         is_new = fact.is_new or not (replaces or if_absent or fact.is_touched)
         self._fill(key, Fact(is_new=is_new, is_built=not if_absent, schema=schema))
 
-    def rename(self, old: Name, new: Name, kind: str, schema: Schema | None) -> None:
+    def rename(self, old: Name, new: Name, kind: str, schema: Schema | None, *, if_exists: bool) -> None:
         """Move what one name holds to another. ``schema`` describes it if the script has not touched it."""
         old_key, new_key = _key(old.fqn, kind), _key(new.fqn, kind)
         source, place = self.flow[old_key], self.flow[new_key]
@@ -85,42 +104,42 @@ class Ledger:
             self.flow[old_key] = Fact(source.pending, source.is_new, is_touched=True)
         else:
             self.drop(old, kind, effect="rename")
-        if old.fqn in self._expiring:
+        may_do_nothing = if_exists and not (source.is_built or source.origin)
+        if may_do_nothing or old.fqn in self._expiring:
             self.flow.lost |= place.pending
         origin = source.origin or (None if source.is_built else old.fqn)
         is_new = place.is_new or not place.is_touched
         self._fill(new_key, Fact(is_new=is_new, is_built=source.is_built, schema=schema, origin=origin))
 
+    def fill_dataset(self, name: Name) -> None:
+        """Note that an older table has moved into a schema, so that even a new schema is not safe to drop."""
+        self.flow[_key(name.fqn, "dataset")] = self.fact(name, "dataset")._replace(is_new=False, is_touched=True)
+
     def expire(self, name: Name, kind: str) -> None:
         number = self.record("expire", name, kind)
         self._expiring.add(name.fqn)
-        if not self.flow[_key(name.fqn, kind)].is_new:
+        if not self.fact(name, kind).is_new:
             self.flow.lost.add(number)
 
     def drop_column(self, name: Name, kind: str, column: str, *, cascade: bool = False, effect: str = "drop") -> None:
-        table = self.flow[_key(name.fqn, kind)]
+        table = self.fact(name, kind)
         self._columns_changed.add(name.fqn)
-        if table.is_new and table.origin:  # It may be renamed back.
-            name, table = Name(table.origin), Fact()
-        key = self._column_key(name, column)
-        fact = self.flow[key]
-        number = self.record(effect, name, kind, column, cascade=cascade)
-        is_new = fact.is_new or table.is_new
-        if cascade and not is_new:
-            self.flow.lost.add(number)
-        self.flow[key] = Fact(fact.pending if is_new else fact.pending | {number}, fact.is_new, is_touched=True)
+        holders = {name: table.is_new}
+        if table.origin:  # It may be renamed back.
+            holders[Name(table.origin)] = False
+        for holder, is_new_table in holders.items():
+            key = self._column_key(holder, column)
+            fact = self.flow[key]
+            number = self.record(effect, holder, kind, column, cascade=cascade)
+            is_new = fact.is_new or is_new_table
+            if cascade and not is_new:
+                self.flow.lost.add(number)
+            self.flow[key] = Fact(fact.pending if is_new else fact.pending | {number}, fact.is_new, is_touched=True)
 
     def add_column(self, name: Name, column: str, *, if_absent: bool = False) -> None:
         key = self._column_key(name, column)
         fact = self.flow[key]
         self._fill(key, Fact(is_new=fact.is_new or not (if_absent or fact.is_touched), is_built=not if_absent))
-
-    def rename_columns(self, name: Name, kind: str, pairs: list[tuple[str, str]]) -> None:
-        """Rename columns all at once, so that two can swap their names."""
-        for old, _ in pairs:
-            self.drop_column(name, kind, old, effect="rename")
-        for _, new in pairs:
-            self.add_column(name, new)
 
     def _column_key(self, name: Name, column: str) -> Hashable:
         return name.fqn, "column", column if self._postgres else column.lower()
@@ -135,23 +154,24 @@ class Ledger:
         made_good = {number for number in before.pending if number >= jump}
         for number in made_good:
             self._restored[number] = fact.schema if self._restored.get(number, fact.schema) == fact.schema else None
-        self._made_good += made_good
+            heapq.heappush(self._made_good, number)
         self.flow[key] = fact._replace(pending=before.pending - made_good, is_touched=True)
 
-    def create_temporary(self, name: str, *, until_commit: bool = False) -> None:
+    def create_temporary(self, name: str, kind: str = "table", *, until_commit: bool = False) -> None:
         self._temporary_names.add(name)
         if until_commit:
             self._temporary_until_commit.add(name)
-        self.flow[name] = Fact(is_built=True)
+        self.flow["temporary", _key(name, kind)] = Fact(is_built=True)
 
-    def is_temporary(self, path: list[str], *, and_drop: bool = False) -> bool:
+    def is_temporary(self, path: list[str], kind: str, *, dropping: bool = False) -> bool:
         """Tell whether a path surely means a temporary object here."""
         name, surely = self.flow.defaults.temporary_name(path)
         if name is None or name not in self._temporary_names:
             return surely
-        surely = surely or self.flow[name].is_built or not self.flow.defaults.may_have_dataset
-        if and_drop:
-            self.flow[name] = Fact()
+        key = "temporary", _key(name, kind)
+        surely = surely or self.flow[key].is_built or not self.flow.defaults.may_have_dataset
+        if dropping:
+            self.flow[key] = Fact()
         return surely
 
     def reads_temporary(self, query: str) -> bool:
@@ -161,7 +181,8 @@ class Ledger:
     def transaction(self, verb: str) -> None:
         """Follow PostgreSQL's transactions, which hold DDL too."""
         if verb == "rollback":
-            self.flow.lost.update(number for number in self._made_good if number < self._savepoint)
+            while self._made_good and self._made_good[0] < self._savepoint:
+                self.flow.lost.add(heapq.heappop(self._made_good))
             self._temporary_names.clear()
             return
         self._savepoint = len(self.changes)
@@ -177,7 +198,7 @@ class Ledger:
         for number, change in enumerate(self.changes):
             if number in standing:
                 change = change._replace(breaking=True)
-            elif number in self._restored:
+            elif number in self._restored and not change.column and change.kind != "dataset":
                 change = change._replace(effect="replace")
                 if schema := self._restored[number]:
                     change = change._replace(query=schema.query, scope=schema.scope)

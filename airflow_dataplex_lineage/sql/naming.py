@@ -38,7 +38,7 @@ class BigQueryDefaults(NamedTuple):
 
     def names(self, path: list[str], kind: str) -> list[Name]:
         """Return the one name that a path means."""
-        size = 2 if kind == "dataset" else 3
+        size = 2 if kind in ("dataset", "database") else 3
         project, dataset, dataset_project = self.scope
         full = path
         if len(path) == 1 and size == 3:

@@ -17,8 +17,8 @@ from airflow_dataplex_lineage.sql.usage import Usage
 MAX_QUERY_CHARACTERS = 2_000_000  # BigQuery takes 1,024,000.
 _MAX_DYNAMIC_DEPTH = 5
 
-_PART = r"(?:`\0*+|\w++(?:-\w++)*+)"
-_CALL = re.compile(rf"(?<![\w.`\0-])(?:({_PART})\s++)?({_PART}(?:\s*+\.\s*+{_PART})*+)\s*+\(")
+_PART = r"(?:`\0*+|\w++)"
+_CALL = re.compile(rf"(?<![\w.`\0])(?:(\w++)\s++)?((?:\w++-){{0,8}})({_PART}(?:\s*+\.\s*+{_PART}){{0,3}}+)\s*+\(")
 # After these words, a name and a bracket are a table and its columns.
 _BEFORE_A_TABLE = {"into", "insert", "table", "view", "exists", "function", "procedure", "references", "model"}
 _BUILT_IN = {"safe", "net", "ml", "ai", "keys", "aead", "hll_count", "kll_quantiles", "obj", "bq", "pg_catalog"}
@@ -86,6 +86,8 @@ class QueryReader:
             self._usage.written.update(self._resolve(cursor.path()))
         elif word in ("alter", "load"):
             self._usage.doubt(cursor.rest())
+        elif cursor.accept("drop table if exists", "drop table"):
+            self._temporary.discard(cursor.path()[-1])
         elif word not in _READS_NOTHING:
             self._parse(cursor)
         if after != self._defaults:  # Inside a block it may or may not have run.
@@ -111,12 +113,9 @@ class QueryReader:
 
     def _routine(self, cursor: Cursor) -> None:
         cursor.skip_to("as")
-        if not cursor.accept("as"):
-            return
-        if cursor.at_string():
-            if self._postgres:
-                raise NotUnderstoodError
-        else:
+        if self._postgres:
+            raise NotUnderstoodError
+        if cursor.accept("as") and not cursor.at_string():  # A string is JavaScript or Python.
             self._parse(cursor.group() if cursor.token == "(" and _ends_in_options(cursor) else cursor)
 
     def _export(self, cursor: Cursor) -> None:
@@ -133,7 +132,7 @@ class QueryReader:
             if cursor.accept("("):
                 if cursor.token in ("select", "with", "from"):
                     self._parse(cursor.skip_to(")"))
-            elif cursor.token in ("select", "from", "table", "model") and _is_followed_by_path(cursor):
+            elif cursor.token in ("select", "table"):
                 raise NotUnderstoodError
             else:
                 cursor.take()
@@ -155,9 +154,14 @@ class QueryReader:
 
     def _find_routines(self, cursor: Cursor) -> None:
         for match in _CALL.finditer(cursor.source.code, cursor.start, cursor.end):
-            if ("." in match[2] or "`" in match[2] or match[1] == "call") and match[1] not in _BEFORE_A_TABLE:
+            before, dashed, name = match.groups()
+            if before in _BEFORE_A_TABLE or not ("." in name or "`" in name or before == "call"):
+                continue
+            # In an expression, `a-b.c.f()` may be a subtraction.
+            is_whole = dashed and before in ("from", "join", "call")
+            for start in {match.start(2), match.start(2 if is_whole else 3)}:
                 with contextlib.suppress(CannotReadError):
-                    path = Cursor(cursor.source, *match.span(2)).path()
+                    path = Cursor(cursor.source, start, match.end(3)).path()
                     path = path[1:] if path[0].lower() == "safe" else path
                     if path and (len(path) == 3 or path[0].lower() not in _BUILT_IN):
                         self._usage.routines.update(name.fqn for name in self._defaults.names(path, "routine"))
@@ -167,10 +171,3 @@ def _ends_in_options(cursor: Cursor) -> bool:
     ahead = cursor.copy()
     ahead.skip()
     return ahead.token == "options"
-
-
-def _is_followed_by_path(cursor: Cursor) -> bool:
-    """Tell ``FROM d.t`` from the FROM of ``EXTRACT(DAY FROM x)``."""
-    ahead = cursor.copy()
-    ahead.take()
-    return ahead.take().startswith("`") or ahead.token in (".", "-")

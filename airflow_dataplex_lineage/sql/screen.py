@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import re
-
 from airflow_dataplex_lineage.sql.lexing import mask
 
 MAX_CHARACTERS = 16_000_000
 
 # One of these words, at the start of a statement, begins everything that can be breaking.
 _VERBS = ("drop", "alter", "call", "execute", "do")
-_BEFORE_A_STATEMENT = ("begin", "then", "else", "do", "loop", "repeat", "declare")
+_BEFORE_IN_A_BLOCK = ("begin", "atomic", "then", "else", "do", "loop", "repeat", "declare", "end", "if", "case",
+                      "while", "for", "foreach")  # fmt: skip
 #: Two words that are no part of any query, so they count wherever they stand.
 STRAY_PAIRS = {
     "drop": ("table", "view", "materialized", "snapshot", "external", "foreign", "schema", "database", "column",
@@ -28,19 +27,19 @@ def may_break(text: str, *, or_replace: bool = False) -> bool:
     if len(text) > MAX_CHARACTERS or "{{" in text or "{%" in text:
         return True
     lower = fold(text)
-    if or_replace and any(_word_before(lower, start) != "" and lower[start + 7 : start + 8] != "("
-                          for start in _places(lower, "replace")) and _places(lower, "create"):  # fmt: skip
+    if or_replace and _places(lower, "create") and _places(lower, "replace"):
         return True
-    if not has_verb(lower):
+    if not any(_places(lower, verb) for verb in _VERBS):
         return False
     for postgres in (False, True):
         code, unclosed = mask(text, postgres)
         code = fold(code)
-        # Text that PostgreSQL cannot lex, and GoogleSQL can, is the usual case for `# it's` and 'it\'s'.
-        if (unclosed is not None and has_stray_statement(lower)) or has_stray_statement(code):
+        if _has_verb(code, ("", ";") if postgres else ("", ";", *_BEFORE_IN_A_BLOCK)):
             return True
-        if postgres and _places(code, "function") and _places(code, "create") and has_stray_statement(lower):
-            return True  # Its body is a string, and a later SELECT may run it.
+        # A PostgreSQL function's body is a string, and a later SELECT may run it.
+        defines_a_routine = postgres and (_places(code, "function") or _places(code, "procedure"))
+        if (unclosed is not None or defines_a_routine) and may_hide_a_statement(lower):
+            return True
     return False
 
 
@@ -49,27 +48,33 @@ def fold(text: str) -> str:
     return text.replace("İ", "_").lower()
 
 
-def has_verb(lower: str) -> bool:
-    """Tell whether any word that can begin a breaking statement stands anywhere in this folded text."""
-    return any(_places(lower, verb) for verb in _VERBS)
+def may_hide_a_statement(lower: str) -> bool:
+    """Tell whether folded text whose strings and comments cannot be told from its code may hold a breaking one."""
+    return _has_verb(lower, ("", ";", "\n", "\r", "/", "$", "'", '"', *_BEFORE_IN_A_BLOCK), is_masked=False)
 
 
-def has_stray_statement(lower: str) -> bool:
-    """Tell whether such a word stands in this folded text where a statement could start."""
+def _has_verb(lower: str, after: tuple[str, ...], *, is_masked: bool = True) -> bool:
     for verb in _VERBS:
         for start in _places(lower, verb):
-            before = _word_before(lower, start)
-            if before in ("", ";", ":", ">", "\0", "}", "$", "'", *_BEFORE_A_STATEMENT) and (
-                before not in (">", "\0") or "{" in lower or "<<" in lower
-            ):
+            end = start + len(verb)
+            before = _word_before(lower, start, "" if is_masked else "\r\n")
+            if before in after and (is_masked or not before or lower[end : end + 1] != before):  # Not just 'call'.
                 return True
-            if before != "." and _word_after(lower, start + len(verb)) in STRAY_PAIRS.get(verb, ()):
+            if (
+                lower[start - 1 : start] not in (".", "@")
+                and verb in STRAY_PAIRS
+                and _word_after(lower, end) in STRAY_PAIRS[verb]
+            ):
                 return True
     return False
 
 
 def _in_word(character: str) -> bool:
     return character.isalnum() or character == "_"
+
+
+def _is_space(character: str) -> bool:
+    return character.isspace() or character == "\ufeff"
 
 
 def _places(lower: str, word: str) -> list[int]:
@@ -83,8 +88,8 @@ def _places(lower: str, word: str) -> list[int]:
     return found
 
 
-def _word_before(lower: str, end: int) -> str:
-    while end and (lower[end - 1].isspace() or lower[end - 1] == "\ufeff"):
+def _word_before(lower: str, end: int, significant: str) -> str:
+    while end and _is_space(lower[end - 1]) and lower[end - 1] not in significant:
         end -= 1
     start = end
     while start and _in_word(lower[start - 1]):
@@ -93,5 +98,9 @@ def _word_before(lower: str, end: int) -> str:
 
 
 def _word_after(lower: str, start: int) -> str:
-    match = re.compile(r"[\s\ufeff]*+(\w+)").match(lower, start)
-    return match[1] if match else ""
+    while _is_space(lower[start : start + 1]):
+        start += 1
+    end = start
+    while _in_word(lower[end : end + 1]):
+        end += 1
+    return lower[start:end]

@@ -13,16 +13,17 @@ from airflow_dataplex_lineage.sql.creation import read_creation
 from airflow_dataplex_lineage.sql.dynamic import executed_text
 from airflow_dataplex_lineage.sql.flow import MAX_DEPTH, TooDeepError
 from airflow_dataplex_lineage.sql.ledger import Ledger
+from airflow_dataplex_lineage.sql.lexing import TEMPLATE
 from airflow_dataplex_lineage.sql.model import PostgresScope, Scope, Script, Unreadable
-from airflow_dataplex_lineage.sql.naming import defaults_of
-from airflow_dataplex_lineage.sql.screen import MAX_CHARACTERS, STRAY_PAIRS, fold, has_stray_statement
+from airflow_dataplex_lineage.sql.naming import Name, defaults_of
+from airflow_dataplex_lineage.sql.screen import MAX_CHARACTERS, STRAY_PAIRS, fold, may_break, may_hide_a_statement
 from airflow_dataplex_lineage.sql.statements import ROUTINE_READERS, read_create, read_drop
 from airflow_dataplex_lineage.sql.tokens import HOLE, CannotReadError, Cursor, Source
 
 MAX_CALL_DEPTH = 10
 # Procedures that each call the next twice would otherwise take exponential time.
 MAX_CALLED_CHARACTERS = 2_000_000
-_LEAST_COST_OF_A_CALL = 200
+_LEAST_COST_OF_A_CALL = 100
 
 _STRAY = re.compile("|".join(rf"{verb}\s++(?:{'|'.join(nouns)})\b" for verb, nouns in STRAY_PAIRS.items()))
 _CALLED = re.compile(r"(?<![\w$])([\w$]++)\s*+\(")
@@ -47,8 +48,7 @@ class ScriptReader:
         self._procedure_body = procedure_body
         self._unreadable: list[Unreadable] = []
         self._bodies: dict[str, list[str | None]] = {}  # Of the routines that the script defines.
-        self._sure_bodies: set[str] = set()
-        self._risky_functions: dict[str, str] = {}
+        self._risky_functions: dict[str, Name] = {}
         self._call_depth = 0
         self._allowance = MAX_CALLED_CHARACTERS
 
@@ -59,7 +59,8 @@ class ScriptReader:
             try:
                 self._walk(Source(text, self._postgres))
             except TooDeepError:
-                self._give_up(f"Blocks are nested more than {MAX_DEPTH} deep.")
+                note = self._give_up if may_break(text) else self._ledger.note_unnamed
+                note(f"Blocks are nested more than {MAX_DEPTH} deep.")
         return Script(self._ledger.settle(), list(dict.fromkeys(self._unreadable)), self._ledger.unnamed)
 
     def _give_up(self, reason: str) -> None:
@@ -71,6 +72,7 @@ class ScriptReader:
 
     def _walk(self, source: Source, *, in_body: bool = False, first_line: int | None = 1) -> None:
         """Read a script. With no ``first_line``, all of it counts as being on the line of the calling statement."""
+        self._ledger.trusts_creation &= "{%" not in source.text
         floor = self._flow.depth
         opened_at: list[int] = []
         remaining = steps(source, in_body=in_body)
@@ -88,7 +90,7 @@ class ScriptReader:
         while self._flow.depth > floor:
             self._flow.close()
         # The quote that is out of place may be an earlier one, so all the text is in doubt.
-        if source.unclosed is not None and has_stray_statement(fold(source.text)):
+        if source.unclosed is not None and may_hide_a_statement(fold(source.text)):
             self._move_to(source, source.unclosed, first_line)
             self._give_up("A string, quoted name or comment is never closed, and may hide a statement.")
 
@@ -111,14 +113,15 @@ class ScriptReader:
         """Judge a Jinja tag that stands before a statement, and so may be one or hide one."""
         text = tag.rest()
         following = Cursor(tag.source, tag.end, len(tag.source.code)).token
-        if text.startswith("{%"):
-            self._ledger.trusts_creation = False
-        is_statement = following in ("", ";") and (text.startswith("{{") or "include" in text)
-        if is_statement or following in ("drop", "alter"):
+        yields_text = text.startswith("{{") or "include" in text
+        leads_to_a_query = following in _HARMLESS_STARTS or following.startswith(TEMPLATE)
+        if following in ("drop", "alter") or (yields_text and not leads_to_a_query):
             self._give_up(_UNRENDERED)
 
     def _statement(self, cursor: Cursor, in_body: bool, first_line: int | None) -> None:
         whole, word = cursor.copy(), cursor.token
+        if not whole.copy().accept("alter publication", "alter extension"):  # These only take a table off a list.
+            self._refuse_strays(Cursor(cursor.source, cursor.after, cursor.end), in_alter=word == "alter")
         try:
             if word in ("drop", "alter"):
                 if cursor.has_template():
@@ -131,17 +134,17 @@ class ScriptReader:
             elif word == "do" and self._postgres:
                 self._do(cursor, first_line)
             else:
-                self._refuse_strays(whole)
                 self._harmless(cursor)
         except CannotReadError as error:
             is_template = "{{" in whole.rest() or "{%" in whole.rest()
             self._give_up(f"{word.upper()}: {_UNRENDERED if is_template else error}")
         self._flow.set_defaults(self._flow.defaults.after(whole))
 
-    def _refuse_strays(self, cursor: Cursor) -> None:
+    def _refuse_strays(self, cursor: Cursor, *, in_alter: bool = False) -> None:
         code = cursor.source.code
         for match in _STRAY.finditer(code, cursor.start, cursor.end):
-            if not re.match(r"[\w.@]", code[match.start() - 1 : match.start()]):
+            is_in_a_name = re.match(r"[\w.@]", code[match.start() - 1 : match.start()])
+            if not is_in_a_name and not (in_alter and match[0].endswith("column")):
                 self._give_up(f"{' '.join(match[0].upper().split())} stands inside another statement. Add a semicolon.")
                 return
 
@@ -166,19 +169,17 @@ class ScriptReader:
 
     def _define(self, head: Cursor, remaining: Iterator[Step]) -> None:
         """Pass over a procedure's body, and keep it in case the script calls it."""
-        depth = 0
+        depth, text = 0, head.source.text
+        step = Step(Mark.DEFINITION, head)
         for step in remaining:
             depth += (step.mark in OPENERS) - (step.mark is Mark.END)
             if depth <= 0:
-                body = head.source.text[head.end : step.cursor.start] + " END"
                 break
-        else:
-            body = head.source.text[head.end :]
-            depth = 1
         if depth or step.mark is not Mark.END:
-            if has_stray_statement(head.source.code[head.end : head.end + len(body)]):
+            if may_break(text[head.start : step.cursor.end]):
                 self._give_up("The procedure's body is never closed, and may hide a statement.")
             return
+        body = f"{text[head.end : step.cursor.start]} END"
         self._refuse_strays(head)
         self._remember(head.copy(), body)
         with contextlib.suppress(CannotReadError):
@@ -191,47 +192,46 @@ class ScriptReader:
             return False
         with contextlib.suppress(CannotReadError):
             path = head.path()
-            fqn = self._flow.defaults.names(path, "routine")[0].fqn
+            name = self._flow.defaults.names(path, "routine")[0]
             if body is None and self._postgres:
                 body = _postgres_body(head)
-                if body and has_stray_statement(fold(body)):
-                    self._risky_functions[path[-1].lower()] = fqn
+                if body and may_hide_a_statement(fold(body)):
+                    self._risky_functions[path[-1].lower()] = name
             # PostgreSQL keeps an older routine with other arguments, so there each body may be the one that runs.
-            if self._flow.depth == 1 and not creation.if_absent:
-                self._sure_bodies.add(fqn)
-                if not self._postgres:
-                    self._bodies[fqn] = []
-            self._bodies.setdefault(fqn, []).append(body)
+            if self._flow.depth == 1 and not (creation.if_absent or self._postgres or self._flow.last_jump >= 0):
+                self._bodies[name.fqn] = []
+            self._bodies.setdefault(name.fqn, []).append(None if body is None or HOLE in body else body)
         return True
 
     def _run_functions(self, cursor: Cursor) -> None:
         """In PostgreSQL a query can run DDL through a function. Follow those that this script defines."""
         if self._risky_functions:
             called = dict.fromkeys(_CALLED.findall(cursor.source.code, cursor.start, cursor.end))
-            for fqn in filter(None, map(self._risky_functions.get, called)):
+            for name in filter(None, map(self._risky_functions.get, called)):
                 try:
-                    self._run_routine(fqn, surely=False)
+                    self._run_routine(name, surely=False)
                 except CannotReadError as error:
                     self._give_up(str(error))
 
     def _call(self, cursor: Cursor) -> None:
         cursor.take()
         path = cursor.path()
-        self._refuse_strays(cursor)
         if not self._postgres and path[0].lower() == "bq" and path[-1].lower() in _SYSTEM_PROCEDURES:
             return
-        for name in self._flow.defaults.names(path, "routine"):
-            self._run_routine(name.fqn, surely=True)
+        for name in self._ledger.names(path, "routine") or self._flow.defaults.names(path, "routine"):
+            self._run_routine(name, surely=True)
 
-    def _run_routine(self, fqn: str, *, surely: bool) -> None:
+    def _run_routine(self, name: Name, *, surely: bool) -> None:
+        fqn = name.fqn
         self._spend(_LEAST_COST_OF_A_CALL)
         bodies = self._bodies.get(fqn, [])
-        if fqn not in self._sure_bodies:
+        if not (bodies and self._ledger.fact(name, "routine").is_built):
             bodies = [*bodies, self._procedure_body(fqn) if self._procedure_body else None]
         caller = self._flow.defaults
         for body in bodies:
             if body is None:
                 raise CannotReadError(f"The body of {fqn} is not available, and may hold any statement.")
+            self._spend(max(len(body), _LEAST_COST_OF_A_CALL))
             self._flow.defaults = entry = caller.inside(bigquery_name(fqn))
             try:
                 self._run(body, Mark.DEFINITION if surely and len(bodies) == 1 else Mark.BRANCH, in_body=True)
@@ -248,8 +248,6 @@ class ScriptReader:
     def _run(self, text: str, mark: Mark, *, in_body: bool, first_line: int | None = None) -> None:
         if self._call_depth >= MAX_CALL_DEPTH:
             raise CannotReadError(f"Calls and dynamic SQL are nested more than {MAX_CALL_DEPTH} deep.")
-        if self._call_depth or mark is not Mark.BLOCK:
-            self._spend(len(text) if first_line is None else 0)
         line = self._ledger.line
         self._call_depth += 1
         self._flow.open(mark)
@@ -259,7 +257,6 @@ class ScriptReader:
         self._ledger.line = line
 
     def _execute(self, cursor: Cursor) -> None:
-        self._refuse_strays(Cursor(cursor.source, cursor.after, cursor.end))
         text = executed_text(cursor)
         if HOLE in text and not _is_one_harmless_statement(Source(text, self._postgres)):
             raise CannotReadError("The SQL is built when it runs. Write the statement out, or name its targets.")
@@ -284,9 +281,8 @@ def _postgres_body(head: Cursor) -> str | None:
         elif head.accept("set search_path"):
             return None
         elif head.accept("language"):
-            if head.rest().strip("'\"").lower().startswith(("sql", "plpgsql")):
-                continue
-            return None
+            if head.source.text[head.start : head.after].strip("'\"").lower() not in ("sql", "plpgsql"):
+                return None
         else:
             head.skip()
     return body

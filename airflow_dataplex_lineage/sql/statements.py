@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 from collections.abc import Callable
 
@@ -18,14 +17,9 @@ _RESOURCES = ("data_policy", "connection", "capacity", "reservation", "assignmen
 _POSTGRES_HARMLESS = ("index", "role", "user", "group", "statistics", "publication", "subscription", "event trigger",
                       "rule", "tablespace", "extension", "server", "cast", "collation", "operator")  # fmt: skip
 _MERGE_ACTION = re.compile(r"\bthen\s++(?:update|delete)\b")
+_ON_COMMIT_DROP = re.compile(r"commit\s++drop\b")
 _UPSERT = re.compile(r"\bdo\s++update\b")
 _DML_IN_WITH = re.compile(r"[()]\s*+(?=(?:delete\s++from|update|merge\s++into)\s)")
-
-
-def names_at(cursor: Cursor, ledger: Ledger, kind: str = "table") -> list[Name]:
-    """Read a name, and return what it may mean. A temporary object means nothing."""
-    path = table_path(cursor)
-    return [] if kind != "dataset" and ledger.is_temporary(path) else ledger.flow.defaults.names(path, kind)
 
 
 def table_path(cursor: Cursor) -> list[str]:
@@ -45,9 +39,10 @@ def read_drop(cursor: Cursor, ledger: Ledger) -> None:
     elif phrase := cursor.accept(*_ON_A_TABLE):
         cursor.skip_to("on")
         cursor.expect("on")
-        with contextlib.suppress(CannotReadError):
-            for name in names_at(cursor, ledger):
-                ledger.record(f"drop {phrase}", name)
+        try:
+            _record(f"drop {phrase}", cursor, ledger)
+        except CannotReadError as error:
+            ledger.note_unnamed(f"DROP: {error}")
     elif phrase := cursor.accept(*_RESOURCES):
         cursor.accept("if exists")
         ledger.record(f"drop {phrase}", Name(resource_fqn(phrase, cursor.path())), phrase)
@@ -71,15 +66,14 @@ def _drop_objects(cursor: Cursor, ledger: Ledger, kind: str) -> None:
                 cursor.skip()
     cascade = cursor.accept("cascade", "restrict") == "cascade" or kind == "database"
     cursor.expect_end()
+    if kind == "type" and cascade:
+        raise CannotReadError("CASCADE takes every column of this type. Drop each column by name.")
     for path in paths:
-        if kind in ("dataset", "database") or not ledger.is_temporary(path, and_drop=True):
-            if kind == "type" and cascade:
-                raise CannotReadError("CASCADE takes every column of this type. Drop each column by name.")
-            for name in ledger.flow.defaults.names(path, kind):
-                if kind == "type":  # Without CASCADE, PostgreSQL refuses if anything uses it.
-                    ledger.record("drop type", name, kind)
-                else:
-                    ledger.drop(name, "dataset" if kind == "database" else kind, cascade=cascade)
+        for name in ledger.names(path, kind, dropping=True):
+            if kind == "type":  # Without CASCADE, PostgreSQL refuses if anything uses it.
+                ledger.record("drop", name, kind)
+            else:
+                ledger.drop(name, "dataset" if kind == "database" else kind, cascade=cascade)
 
 
 def read_create(cursor: Cursor, ledger: Ledger) -> None:
@@ -91,8 +85,8 @@ def read_create(cursor: Cursor, ledger: Ledger) -> None:
         path = cursor.path()
         temporary_name, is_in_session = ledger.flow.defaults.temporary_name(path)
         if creation.is_temporary or is_in_session:
-            until_commit = cursor.source.postgres and "commit" in cursor.source.code[cursor.start : cursor.end]
-            ledger.create_temporary(temporary_name or path[-1], until_commit=until_commit)
+            until_commit = bool(_ON_COMMIT_DROP.search(cursor.source.code, cursor.start, cursor.end))
+            ledger.create_temporary(temporary_name or path[-1], kind, until_commit=until_commit)
             return
         name = ledger.flow.defaults.names(path, kind)[0]
     except CannotReadError:
@@ -108,8 +102,8 @@ def _schema(cursor: Cursor, ledger: Ledger) -> Schema | None:
     try:
         definition = read_definition(cursor)
         if definition.model:
-            for model in names_at(definition.model.copy(), ledger):
-                if (fact := ledger.flow[model.fqn, "table"]).is_touched:
+            for model in ledger.names(definition.model.copy().path()):
+                if (fact := ledger.fact(model, "table")).is_touched:
                     return fact.schema
         query = schema_query(definition)
     except CannotReadError:
@@ -120,7 +114,7 @@ def _schema(cursor: Cursor, ledger: Ledger) -> Schema | None:
 
 
 def _record(effect: str, cursor: Cursor, ledger: Ledger) -> None:
-    for name in names_at(cursor, ledger):
+    for name in ledger.names(table_path(cursor)):
         ledger.record(effect, name)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import functools
 import re
+import string
 import sys
 from collections.abc import Iterator
 
@@ -22,6 +23,7 @@ _BIGQUERY_PART = re.compile(r"\w[\w$]*+(?:-\w[\w$]*+)*+")
 _NAME_ENDS = re.compile(r"[\s\ufeff(),;*]|\Z")
 _BRACKET = re.compile(r"[()\[\]]")
 _ESCAPE = re.compile(r"\\(?:([0-7]{3})|[xX]([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8})|(.))", re.DOTALL)
+_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _CONTROLS = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 
 
@@ -84,10 +86,16 @@ class Cursor:
         start = self.start
         for phrase in phrases:
             if phrase.startswith(self.token):
-                if all(self.take() == word for word in phrase.split()):
+                # The `function` of `DROP TABLE function.t` is a dataset.
+                if all(self.take() == word for word in phrase.split()) and not (
+                    phrase[-1].isalpha() and self._in_path()
+                ):
                     return phrase
                 self.seek(start)
         return ""
+
+    def _in_path(self) -> bool:
+        return self.token in (".", "-") and not self.source.code[self.start - 1].isspace()
 
     def expect(self, *phrases: str) -> str:
         if phrase := self.accept(*phrases):
@@ -138,7 +146,7 @@ class Cursor:
         if self.token.startswith(QUOTED):
             name = written[1:-1].replace('""', '"') if self.source.postgres else unescape(written[1:-1])
         else:  # PostgreSQL folds only ASCII letters.
-            name = written.encode().lower().decode() if self.source.postgres else written
+            name = written.translate(_ASCII_LOWER) if self.source.postgres else written
         if not name or HOLE in name or "{" in name:
             raise self.surprise()
         self.take()

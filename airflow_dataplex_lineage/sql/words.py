@@ -11,6 +11,7 @@ from airflow_dataplex_lineage.sql.tokens import unescape
 _WORD = re.compile(r"\w+")
 # A bare star is a wildcard only as the end of a quoted path, which `t.*` in a select list is not.
 _WILDCARD = re.compile(r"(?<!\w)\w++\*|(?<=[^\w\s(,/])\*(?=\\?[`\]])")
+_WHOLE_DATASET = re.compile(r"(?:from|join)\s++[\w.`-]{1,2000}+(?<=\.)\*")
 
 
 def identifiers(text: str) -> set[str]:
@@ -21,6 +22,8 @@ def identifiers(text: str) -> set[str]:
     found = set(_WORD.findall(lower))
     if "*" in lower:
         found.update(_WILDCARD.findall(lower))
+        if ".*" in lower and _WHOLE_DATASET.search(lower):
+            found.add("*")
     return found
 
 

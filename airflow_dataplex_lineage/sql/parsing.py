@@ -1,0 +1,20 @@
+"""Run sqlglot's parser with a limit on its work."""
+
+from __future__ import annotations
+
+from sqlglot import Dialect, exp
+
+# Real queries need about one node a token. On `DATE(DATE(...))` and the like, the parser backtracks exponentially.
+_NODES_PER_TOKEN = 10
+_LEAST_NODES = 20_000
+
+
+def parse(sql: str, dialect_name: str) -> exp.Expression:
+    """Parse one statement, or raise whatever the parser raises."""
+    dialect = Dialect.get_or_raise(dialect_name)
+    tokens = dialect.tokenize(sql)
+    parser = dialect.parser()
+    if hasattr(parser, "max_nodes"):  # Not in sqlglot 28.
+        parser.max_nodes = _LEAST_NODES + _NODES_PER_TOKEN * len(tokens)
+    (tree,) = parser.parse(tokens, sql)
+    return tree

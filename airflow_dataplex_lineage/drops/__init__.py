@@ -1,0 +1,1 @@
+"""Reversible drops in BigQuery: plan, back up, write a receipt, drop, restore. Nothing here imports Airflow."""

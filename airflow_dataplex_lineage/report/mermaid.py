@@ -8,8 +8,15 @@ from airflow_dataplex_lineage.impact.result import CERTAIN, Consumer, Impact, Se
 from airflow_dataplex_lineage.report import wording
 from airflow_dataplex_lineage.report.model import Node, Result, flows_outwards, tree
 
-# Anything else may be syntax, markup or an icon, and is written as Mermaid's numeric entity.
-_UNSAFE = re.compile(r"[^\w .,:/()@=+-]|(?<=\bfa):|(?<=\bfa[bklrs]):|(?<![^\W_])_|^[\d+-]")
+# Each match is written as Mermaid's numeric entity.
+_UNSAFE = re.compile(
+    r"""[^\w .,:/()@=+-]                               # syntax and markup
+    | (?<![^\W_])_ | ^[\d+-]                           # Markdown's emphasis and lists
+    | (?<=\bfa): | (?<=\bfa[bklrs]):                   # icons
+    | d(?=irection\s) | s(?=tyle.*:) | c(?=lassDef)    # keywords that Mermaid acts on even inside quotes
+    """,
+    re.VERBOSE,
+)
 _STYLES = {
     "target": "fill:#1f2937,stroke:#1f2937,color:#fff",
     "certain": "fill:#fee2e2,stroke:#b91c1c,color:#111",

@@ -139,4 +139,5 @@ AWKWARD = [
     "> quoted",
     "---",
     "订单",
+    "direction TB style:<",
 ]

@@ -214,6 +214,7 @@ def test_a_mermaid_label_holds_no_syntax_and_decodes_to_the_name(text):
     chart = report.render(Impact([Target(text)]), "mermaid")
     label = re.search(r'n0\["(.*)"\]', chart)[1]
     assert not set(re.sub(r"#\d+;", "", label)) & set('"<>`|[]{}#;%&*$\\')
+    assert not re.search("direction |style.*:", label)
     assert re.sub(r"#(\d+);", lambda match: chr(int(match[1])), label) == plain(text)
 
 

@@ -9,6 +9,7 @@ import pytest
 from airflow_dataplex_lineage import report, task_reports
 from airflow_dataplex_lineage.errors import InputError
 from tests.report.samples import DENIED, shop, table, trace_of, wide
+from tests.support.gcs import gcs  # noqa: F401
 
 pytestmark = pytest.mark.airflow
 
@@ -52,6 +53,11 @@ def test_the_full_report_is_written_in_the_form_of_its_suffix(tmp_path, scheme, 
     assert file.read_text(encoding="utf-8") == report.render(wide(200), form)
     assert summary["report"] == f"{scheme}{file}"
     assert not (tmp_path / "unused").exists()
+
+
+def test_a_report_goes_to_cloud_storage_through_the_connection(gcs):  # noqa: F811
+    task_reports.write(shop(), "gs://test-bucket/reports/run+1.md", "google_cloud_default")
+    assert gcs.buckets["test-bucket"] == {"reports/run+1.md": report.render(shop(), "markdown").encode()}
 
 
 def test_each_try_gets_a_file_of_its_own_inside_the_folder(tmp_path):

@@ -10,7 +10,7 @@ for (const node of nodes) {
   node.parent.children.push(node);
 }
 
-const BOX = { width: 178, height: 44, across: 216, down: 54, margin: 18, pill: 104 };
+const BOX = { width: 178, height: 44, across: 216, down: 54, margin: 24, pill: 104 };
 const byId = (id) => document.getElementById(id);
 const figure = (count) => count.toLocaleString("en-US");
 const fullName = (node) => (node.column ? `${node.name} (column ${node.column})` : node.name);
@@ -138,7 +138,10 @@ function drawGraph({ pins, matches, selected, onSelect, onUnfold }) {
 
 function edge(from, to, kind) {
   const [x1, y1, x2, y2] = [from.x + from.width, from.y + BOX.height / 2, to.x, to.y + BOX.height / 2];
-  const d = `M${x1} ${y1}h${outwards ? 2 : 8}C${x1 + 24} ${y1} ${x2 - 24} ${y2} ${x2 - (outwards ? 8 : 2)} ${y2}H${x2}`;
+  const onward = `h${outwards ? 2 : 8}C${x1 + 24} ${y1} ${x2 - 24} ${y2} ${x2 - (outwards ? 8 : 2)} ${y2}H${x2}`;
+  // A link to a node that is no further out loops round on the right, where no box hides it.
+  const back = `C${x1 + 30} ${y1 - 10} ${x1 + 30} ${y2 + 14} ${x2 + to.width} ${y2 + 10}`;
+  const d = `M${x1} ${y1}${x2 > x1 ? onward : back}`;
   return svg("path", { d, class: kind, [outwards ? "marker-end" : "marker-start"]: "url(#arrow)" });
 }
 

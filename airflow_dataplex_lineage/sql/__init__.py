@@ -39,7 +39,7 @@ __all__ = [
 def find_changes(text: str, scope: Scope, *, procedure_body: Callable[[str], str | None] | None = None) -> Script:
     """List what a script destroys, and the statements whose effect cannot be told. No text makes it raise.
 
-    :param procedure_body: Given a routine's FQN, returns its body, or ``None`` if that is not available.
+    :param procedure_body: Given a routine's FQN, returns its SQL from BEGIN to END, or ``None`` if it has none.
     """
     from airflow_dataplex_lineage.sql.script import ScriptReader
 

@@ -101,7 +101,7 @@ class _Alteration:
             key = option.identifier().lower() if option.token else ""
             if key:
                 option.expect("=")
-            if option.accept("null") and not option.token:
+            if option.accept("null", "cast ( null as timestamp )") and not option.token:
                 continue
             if key == "expiration_timestamp":
                 for name in self._names:

@@ -78,9 +78,10 @@ def _definition(cursor: Cursor) -> Step | None:
     if not _ROUTINE.match(cursor.source.code, cursor.start, cursor.end):
         return None
     head = _up_to(cursor, "begin")
-    if head:
-        cursor.seek(head.end)
-    return head and Step(Mark.DEFINITION, head)
+    if head is None:
+        return None
+    cursor.seek(head.end)
+    return Step(Mark.DEFINITION, head)
 
 
 def _control(cursor: Cursor) -> Step | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sqlglot import exp
 
@@ -14,7 +14,9 @@ from airflow_dataplex_lineage.sql.parsing import parse
 from airflow_dataplex_lineage.sql.tokens import Cursor
 from airflow_dataplex_lineage.sql.usage import WORD, Path, Usage
 
-Node = exp.Expression
+if TYPE_CHECKING:
+    from sqlglot.expressions import Expr as Node
+
 Tables = frozenset[str]
 _NONE: Tables = frozenset()
 _STATEMENT_STARTS = ("select", "with", "from", "insert", "update", "delete", "merge", "(")
@@ -342,7 +344,8 @@ class ColumnFinder:
             self._insert(node.this.expressions if isinstance(node.this, exp.Schema) else [], own)
             if node.expression:
                 self._expression(node.expression, outer)
-            self._clauses(node, own, "this", "expression", "with")
+            on_conflict = own._replace(sources=[target, target._replace(alias="excluded")])
+            self._clauses(node, on_conflict, "this", "expression", "with")
             return
         self._usage.tables.update(target.tables)
         scope.sources.append(target)

@@ -114,7 +114,7 @@ def _written(cursor: Cursor) -> str:
 
 def _type(cursor: Cursor) -> str:
     """Read up to the next column, and keep only what a CAST accepts: no lengths, options or constraints."""
-    words = []
+    words: list[str] = []
     depth = 0
     is_type = True
     while cursor.token and (depth or cursor.token != ","):

@@ -49,6 +49,7 @@ class ScriptReader:
         self._unreadable: list[Unreadable] = []
         self._bodies: dict[str, list[str | None]] = {}  # Of the routines that the script defines.
         self._risky_functions: dict[str, Name] = {}
+        self._running: set[str] = set()
         self._call_depth = 0
         self._allowance = MAX_CALLED_CHARACTERS
 
@@ -223,19 +224,23 @@ class ScriptReader:
 
     def _run_routine(self, name: Name, *, surely: bool) -> None:
         fqn = name.fqn
+        if fqn in self._running:
+            raise CannotReadError(f"{fqn} calls itself.")
         self._spend(_LEAST_COST_OF_A_CALL)
-        bodies = self._bodies.get(fqn, [])
+        bodies = list(self._bodies.get(fqn, ()))  # A copy, since a body may define the routine again.
         if not (bodies and self._ledger.fact(name, "routine").is_built):
-            bodies = [*bodies, self._procedure_body(fqn) if self._procedure_body else None]
+            bodies.append(self._procedure_body(fqn) if self._procedure_body else None)
         caller = self._flow.defaults
         for body in bodies:
             if body is None:
                 raise CannotReadError(f"The body of {fqn} is not available, and may hold any statement.")
             self._spend(max(len(body), _LEAST_COST_OF_A_CALL))
             self._flow.defaults = entry = caller.inside(bigquery_name(fqn))
+            self._running.add(fqn)
             try:
                 self._run(body, Mark.DEFINITION if surely and len(bodies) == 1 else Mark.BRANCH, in_body=True)
             finally:
+                self._running.remove(fqn)
                 left = self._flow.defaults
                 self._flow.defaults = caller
                 self._flow.set_defaults(caller if left == entry else caller.either(left))

@@ -57,7 +57,7 @@ def read_drop(cursor: Cursor, ledger: Ledger) -> None:
 
 def _drop_objects(cursor: Cursor, ledger: Ledger, kind: str) -> None:
     cursor.accept("if exists")
-    paths = []
+    paths: list[list[str]] = []
     while not paths or cursor.accept(","):
         paths.append(cursor.path())
         if cursor.source.postgres:  # A routine's arguments, or a database's WITH (FORCE).

@@ -83,7 +83,10 @@ def test_a_short_name_in_another_projects_procedure_is_not_guessed():
 
 
 def test_procedures_that_call_each_other_many_times_are_cut_short():
-    script = find_changes("CALL d.p()", BIGQUERY, procedure_body=lambda _: "CALL d.p();" * 9 + " " * 5000)
+    def body(fqn):
+        return f"CALL d.{fqn.rpartition('.')[2]}x();" * 9 + " " * 5000
+
+    script = find_changes("CALL d.p()", BIGQUERY, procedure_body=body)
     assert any("2,000,000 characters" in entry.reason for entry in script.unreadable)
 
 

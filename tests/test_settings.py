@@ -17,7 +17,7 @@ def test_an_argument_beats_the_section_which_beats_managed_airflow(monkeypatch, 
 
     monkeypatch.setenv("AIRFLOW_HOME", str(tmp_path))
     (tmp_path / "airflow.cfg").write_text(
-        "[core]\nx = %\n\n[dataplex_lineage]\n# a comment\nproject_id = file\nlocation = EU,\n  us\nspool =\n[next]\ny=1"
+        "[core]\nx = %\n\n[dataplex_lineage]\n# comment\nproject_id = file\nlocation = EU,\n  us\nspool =\n[next]\ny=1"
     )
     assert (Settings.resolve().project_id, Settings.resolve().location) == ("file", ("eu", "us"))
 

@@ -19,7 +19,7 @@ from airflow_dataplex_lineage.impact.evidence import READER_PREFIX, Findings
 from airflow_dataplex_lineage.impact.lineage_evidence import LineageEvidence
 from airflow_dataplex_lineage.impact.patterns import matcher
 from airflow_dataplex_lineage.impact.request import AuditRequest
-from airflow_dataplex_lineage.impact.result import Gap, Impact
+from airflow_dataplex_lineage.impact.result import Gap, Impact, Writer
 from airflow_dataplex_lineage.impact.rules import Rules
 from airflow_dataplex_lineage.impact.scope import settle
 from airflow_dataplex_lineage.impact.search import Limits, Search
@@ -80,7 +80,8 @@ class _Audit:
             self._lineage = LineageEvidence(search, scope.targets, records.pending_links)
             self._dependencies = Dependencies(self._lineage.tables, self._lineage.columns)
         self._dependencies.add_reads(request.reads)
-        self._findings: dict[str, list[Findings]] = {}
+        self._findings: dict[str, Findings] = {}
+        self._writers: list[Writer] = []
         self._gaps = [*request.gaps, *scope.gaps]
         self._checked_for_existence: set[str] = {target.name for target in scope.targets}
         run = request.dag_run if "views" in self._chosen else None  # Without views, one on the table would be missed.
@@ -103,7 +104,7 @@ class _Audit:
             if not new:
                 break
             examined.update(new)
-            self._gather(new, examined)
+            self._gather(new)
             decision = self._decide()
         else:
             reason = "The chain of nodes that were set aside is too long to follow to its end."
@@ -113,7 +114,7 @@ class _Audit:
         self._require_known_targets()
         return self._result(decision)
 
-    def _gather(self, names: Sequence[str], examined: Collection[str]) -> None:
+    def _gather(self, names: Sequence[str]) -> None:
         """Ask every source what reads these names."""
         tables = [name for name in names if bigquery_name(name) and not is_container(name)]
         warehouse, lineage = self._warehouse if tables else None, self._lineage
@@ -131,13 +132,13 @@ class _Audit:
             lineage.walk(found)
         if self._warehouse and "views" in self._chosen:  # Now the other sources have named the projects to look in.
             named = {name.project for name in map(bigquery_name, self._reachable()) if name}
-            every_table = [name for name in examined if bigquery_name(name) and not is_container(name)]
-            found = self._take("views", self._warehouse.views(every_table, named))
+            found = self._take("views", self._warehouse.views(tables, named))
             if lineage:
                 lineage.walk(found)
 
     def _take(self, source: str, findings: Findings) -> list[str]:
-        self._findings.setdefault(source, []).append(findings)
+        self._findings[source] = findings  # Each answer repeats the earlier reads and gaps.
+        self._writers += findings.writers
         self._dependencies.add_reads(findings.reads)
         return [read.consumer for read in findings.reads if not read.consumer.startswith(READER_PREFIX)]
 
@@ -164,7 +165,7 @@ class _Audit:
         return decide(self._scope.targets, self._dependencies, rules, self._waivers)
 
     def _former_views(self, missing: Collection[str]) -> Iterable[str]:
-        reads = (read for answers in self._findings.values() for answer in answers for read in answer.reads)
+        reads = (read for answer in self._findings.values() for read in answer.reads)
         return (read.consumer for read in reads if read.consumer in missing and read.kind.endswith("view"))
 
     def _old_shards(self) -> set[str]:
@@ -200,10 +201,10 @@ class _Audit:
 
     def _result(self, decision: Decision) -> Impact:
         scope, lineage = self._scope, self._lineage
-        answers = [answer for answers in self._findings.values() for answer in answers]
+        answers = self._findings.values()
         gaps = [*self._gaps, *(lineage.search.gaps if lineage else ()), *(gap for one in answers for gap in one.gaps)]
         searched = {"lineage": lineage.describe()} if lineage else {}
-        searched |= {source: answers[-1].searched for source, answers in self._findings.items()}
+        searched |= {source: answer.searched for source, answer in self._findings.items()}
         names = {target.name for target in scope.targets}
         notes = [*self._request.notes, *(f"{target} is already gone." for target in scope.gone)]
         notes += [
@@ -217,7 +218,7 @@ class _Audit:
             sorted(decision.set_aside.values(), key=lambda row: (row.depth, row.name)),
             list(dict.fromkeys(gaps)),
             searched,
-            [writer for answer in answers for writer in answer.writers if writer.target in names],
+            [writer for writer in self._writers if writer.target in names],
             self._waivers.uses(),
             notes,
             self._drop_order() if len(scope.dropped) > 1 else [],

@@ -41,10 +41,12 @@ with DAG("main_job", default_args={"retry_delay": timedelta(0)}, **ONCE):
     built >> trace
     visit.expand(name=trace.output)
 
-with DAG("sensors", default_args={"poke_interval": 1}, **ONCE):
-    for mode, how in {"poke": {}, "reschedule": {"mode": "reschedule"}, "deferred": {"deferrable": True}}.items():
+with DAG("sensors", default_args={"poke_interval": 1, "retries": 1, "retry_delay": timedelta(0)}, **ONCE):
+    # Airflow fails a try that is queued again before its executor has reported the last poke, so leave it time.
+    rescheduled = {"mode": "reschedule", "poke_interval": 12}
+    for mode, how in {"poke": {}, "reschedule": rescheduled, "deferred": {"deferrable": True}}.items():
         DataplexImpactSensor(task_id=f"clear_{mode}", targets="p.d.unknown_at_first", **how)
-        DataplexImpactSensor(task_id=f"timeout_{mode}", targets="p.d.busy", timeout=2, retries=1, **how)
+        DataplexImpactSensor(task_id=f"timeout_{mode}", targets="p.d.busy", timeout=2, **how)
     DataplexLineageSensor(task_id="links", links=[("p.d.source", "p.d.unknown_at_first")], deferrable=True)
 """
 MODES = ("poke", "reschedule", "deferred")

@@ -36,6 +36,5 @@ def get_provider_info() -> dict[str, Any]:
         "integrations": [{"integration-name": _INTEGRATION, "tags": ["gcp"]}],
         **{role: modules(role) for role in ("hooks", "operators", "sensors", "triggers")},
         "extra-links": [f"{__package__}.links.{name}" for name in ("ImpactReportLink", "ConsoleLink")],
-        "plugins": [{"name": "dataplex_lineage", "plugin-class": f"{__package__}.plugin.DataplexLineagePlugin"}],
         "config": {SECTION: {"description": "Lineage delivery, impact audits and the guard.", "options": options}},
     }

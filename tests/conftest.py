@@ -14,6 +14,7 @@ for name in list(os.environ):
 _home = tempfile.mkdtemp(prefix="dataplex-lineage-tests-")
 atexit.register(shutil.rmtree, _home, ignore_errors=True)
 os.environ.update(AIRFLOW_HOME=_home, AIRFLOW__CORE__LOAD_EXAMPLES="False", NO_GCE_CHECK="true")
+os.environ["GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT"] = "false"  # That part of gcsfs speaks gRPC, and is chosen on import.
 if not os.environ.get("DATAPLEX_LINEAGE_LIVE_PROJECT"):
     # A look-up of default credentials now fails on this missing file, before it can probe the metadata address.
     os.environ["GOOGLE_APPLICATION_CREDENTIALS"] = os.path.join(_home, "tests-have-no-credentials.json")  # noqa: PTH118

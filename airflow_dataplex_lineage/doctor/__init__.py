@@ -25,14 +25,13 @@ def examine(connect: Callable[[], Connection], *, write_probe: bool = False, wai
     try:
         connection = connect()
         yield checks.settings(connection.settings)
+        yield from checks.transport()
+        yield (credentials := checks.credentials(connection))
+        if credentials.status != FAILED:
+            yield from checks.lineage(connection)
+            yield from checks.bigquery(connection)
+        yield from checks.spools(connection)
+        if write_probe and credentials.status != FAILED:
+            yield from probe.round_trip(connection, wait)
     except InputError as error:
-        yield Finding("settings", FAILED, "They cannot be used.", str(error))
-        return
-    yield from checks.transport(connection)
-    yield (credentials := checks.credentials(connection))
-    if credentials.status != FAILED:
-        yield from checks.lineage(connection)
-        yield from checks.bigquery(connection)
-    yield from checks.spools(connection)
-    if write_probe and credentials.status != FAILED:
-        yield from probe.round_trip(connection, wait)
+        yield Finding("settings", FAILED, "They cannot be used, so the checks stop here.", str(error))

@@ -34,7 +34,7 @@ def settings(resolved: Settings) -> Finding:
     return Finding("settings", OK, f"{detail}; {len(waivers)} waivers")
 
 
-def transport(connection: Connection) -> Iterator[Finding]:
+def transport() -> Iterator[Finding]:
     """Check that Airflow's OpenLineage provider will hand its events to our transport."""
     found = partial(Finding, "transport")
     section = sources.airflow_section("openlineage")

@@ -8,6 +8,7 @@ from datetime import datetime
 
 from airflow_dataplex_lineage.api.links import Direction, Field, Link
 from airflow_dataplex_lineage.impact.graph import Graph, Node
+from airflow_dataplex_lineage.impact.recorded import recorded_fields
 from airflow_dataplex_lineage.impact.search import ALL_FIELDS, Search
 from airflow_dataplex_lineage.impact.walk import Walk
 from airflow_dataplex_lineage.names import Target, canonical, spellings
@@ -62,6 +63,29 @@ class ColumnLineage:
     def listed_in_full(self, table: str) -> bool:
         """Tell whether :meth:`links_of` has all of a listed table's column links."""
         return self._listing.overflowed.isdisjoint(self._spellings(table))
+
+    def fields_of(self, table: str) -> tuple[list[Field], bool]:
+        """Return the fields of a table that have links, in the service's spelling, and whether those are all."""
+        self.list_tables([table])
+        fields = {self.ends(link)[0][1] for link in self.links_of(table)}
+        if self.listed_in_full(table) or self._search.stopped:
+            return sorted(fields), not self._search.stopped
+        more, complete = recorded_fields(self._search, table, self._exact.graph.direction)
+        return sorted(fields | more), complete
+
+    def walk_from(self, targets: Iterable[Target]) -> list[Node]:
+        """Find everything that the targets' columns lead to, however their links spell them. Return the roots."""
+        roots = [(target.name, tuple(target.column.split("."))) for target in targets if target.column]
+        self.list_tables(table for table, _ in roots)
+        unlisted = {table: self.fields_of(table)[0] for table in dict(roots) if not self.listed_in_full(table)}
+        spelled = [
+            (table, field)
+            for table, wanted in roots
+            for field in unlisted.get(table, ())
+            if overlaps(folded(table, field), folded(table, wanted))
+        ]
+        self.walk(roots + spelled)
+        return roots
 
     def walk(self, roots: Sequence[Node]) -> None:
         """Find everything that these fields lead to."""

@@ -13,7 +13,7 @@ from airflow_dataplex_lineage.impact.result import CERTAIN, POSSIBLE, Consumer, 
 from airflow_dataplex_lineage.impact.rules import Rules
 from airflow_dataplex_lineage.impact.usage import POSSIBLY, WHOLE, Damage, Passed, cross, provably_unused
 from airflow_dataplex_lineage.impact.waivers import Waivers
-from airflow_dataplex_lineage.names import Target, is_scratch
+from airflow_dataplex_lineage.names import Target, describe, is_scratch
 
 _VANISHED = "It no longer exists, but it was written lately, so whatever writes it may run again."
 _DEAD_END = "A scratch table that leads nowhere: a query read the target, and showed the result to someone."
@@ -178,6 +178,7 @@ class _Spread:
             note = note or _DEAD_END
         elif name in self._rules.missing:
             certain, note = False, _VANISHED
+        kind, label = describe(name)
         return Consumer(
             name,
             self._depth[name],
@@ -185,7 +186,8 @@ class _Spread:
             in_order(source for edge in edges.values() for source in edge.evidence),
             via,
             edges[via].last_seen,
-            kind=next((read.kind for edge in edges.values() for read in edge.reads if read.kind), ""),
+            kind=next((read.kind for edge in edges.values() for read in edge.reads if read.kind), kind),
+            label=label,
             processes=edges[via].processes,
             columns=columns,
             note=note,

@@ -98,7 +98,7 @@ class LineageEvidence:
     def _walk_columns(self) -> None:
         # Listed for a whole table too: the graphs are separate, and a producer may have written column links alone.
         self.columns.list_tables(self._names)
-        self.columns.walk([(target.name, tuple(target.column.split("."))) for target in self._targets if target.column])
+        self.columns.walk_from(self._targets)
         self.tables.walk(self.columns.far_tables())
 
     def _check_declared_projects(self) -> None:

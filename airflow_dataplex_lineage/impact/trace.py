@@ -42,8 +42,7 @@ def trace(
     steps: Iterable[tuple[Node, Node, int, Link]]
     if targets[0].column:
         columns = ColumnLineage(search, targets, way, max_depth=depth, since=since)
-        roots = [(target.name, tuple((target.column or "").split("."))) for target in targets]
-        columns.walk(roots)
+        roots = columns.walk_from(targets)
 
         def onward(node: Node) -> Iterable[tuple[Node, Link]]:
             links = (link for link in columns.links_from(*node) if dependency in (None, link.dependency))
@@ -115,13 +114,13 @@ def fields(connection: Connection, targets: Sequence[Target], *, to_origin: bool
     lineage = ColumnLineage(search, [table], "upstream", max_depth=depth, since=connection.settings.cutoff())
     paths = [tuple(column.split(".")) for target in targets if (column := target.column)]
     if not paths:
-        lineage.list_tables([table.name])
-        listed = sorted(link.target_field for link in lineage.links_of(table.name))
-        paths = list({folded(table.name, path): path for path in listed}.values())
-        if not lineage.listed_in_full(table.name) and not search.gaps:
-            why = "has too many column links for one search" if search.can_stream else "needs the streaming search"
-            search.note_gap("listing", Gap(f"Listing the fields of {table.name} {why}.", "Name them with --column."))
+        paths, complete = lineage.fields_of(table.name)
+        if not (complete or search.gaps):
+            why = "it has too many column links" if search.can_stream else "the streaming search is not served"
+            reason = f"The fields of {table.name} could not all be listed, as {why}."
+            search.note_gap("listing", Gap(reason, "Name them with --column."))
     lineage.walk([(table.name, path) for path in paths])
+    paths = list({folded(table.name, path): path for path in paths}.values())
     rows = [row for path in paths for row in _sources(lineage, (table.name, path), depth)]
     return Fields(table.name, rows, to_origin, search.gaps, {"lineage": search.describe()})
 

@@ -45,7 +45,7 @@ def test_missing_column_links_prove_nothing(service, feed, impact):
         ("address_2", "address", "possible"),
     ],
 )
-def test_a_record_and_its_fields_depend_on_each_other(lineage_emulator, feed, impact, linked, audited, expected):
+def test_a_record_and_its_fields_depend_on_each_other(service, feed, impact, linked, audited, expected):
     feed(f"t.{linked}", "a.x")
     assert certainty(impact("p.d.t", "--column", audited)) == {"a": expected}
 
@@ -78,7 +78,7 @@ def sources(done):
     ]
 
 
-def test_fields_go_one_hop_or_back_to_the_origin(lineage_emulator, feed, command):
+def test_fields_go_one_hop_or_back_to_the_origin(service, feed, command):
     feed("a.price", "b.amount", "OTHER")
     feed("b.amount", "c.total")
     feed("a.id", "b.id")
@@ -93,8 +93,8 @@ def test_fields_go_one_hop_or_back_to_the_origin(lineage_emulator, feed, command
     ]
 
 
-def test_without_streaming_fields_must_be_named_and_the_result_says_so(lineage_emulator, feed, command):
-    feed("a.id", "b.id")
+def test_fields_that_cannot_be_listed_must_be_named_and_the_result_says_so(lineage_emulator, feed, command):
+    feed("a.id", "b.id", tables=False)
     lineage_emulator.faults.no_streaming = True
     partial = command("fields", "p.d.b")
     assert (partial.status, "--column" in partial.out) == (3, True)

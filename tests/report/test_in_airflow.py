@@ -111,8 +111,6 @@ def site(make_airflow):
         airflow.run_dags(DAGS)
         smtp.shutdown()
     add_users(airflow)
-    # Airflow reads the plugins in a provider's info only with this setting.
-    airflow.environment["AIRFLOW__CORE__LAZY_DISCOVER_PROVIDERS"] = "False"
     with airflow.web_server() as server:
         airflow.wait_for(airflow.is_serving, "starting", [server])
         [(run_id,)] = airflow.query("SELECT run_id FROM dag_run WHERE dag_id = 'audits'")

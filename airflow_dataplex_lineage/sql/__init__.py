@@ -5,19 +5,31 @@ Every guarded task imports this package, so the readers load on first use, and s
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-from airflow_dataplex_lineage.sql.model import (
-    BigQueryScope,
-    Change,
-    ColumnUse,
-    PostgresScope,
-    Query,
-    Scope,
-    Script,
-    Unreadable,
-)
 from airflow_dataplex_lineage.sql.screen import may_break
+
+TYPE_CHECKING = False  # Building the types would cost a harmless task more than the look at its SQL.
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from airflow_dataplex_lineage.sql.model import (
+        BigQueryScope,
+        Change,
+        ColumnUse,
+        PostgresScope,
+        Query,
+        Scope,
+        Script,
+        Unreadable,
+    )
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from airflow_dataplex_lineage.sql import model
+
+        return getattr(model, name)
+
 
 __all__ = [
     "BigQueryScope",

@@ -5,14 +5,15 @@ sqlglot's tokenizer would cost a harmless task its import, and it gives up on a 
 
 from __future__ import annotations
 
+import functools
 import re
 
 # In masked text, a string, a quoted name or a template is one of these marks and then filler.
 STRING, QUOTED, TEMPLATE, FILLER = "'", "`", "{", "\0"
 
-# Patterns stay uncompiled until needed: `re` caches them, and compiling is most of what an import would cost.
 _OPENERS = {False: r"""--|/\*|\{[{%#]|['"`#]""", True: r"""--|/\*|\{[{%#]|['"$]"""}
 _CLOSERS = {"/*": "*/", "{{": "}}", "{%": "%}", "{#": "#}"}
+_LINE_END = re.compile("[\r\n]")
 _UNCLOSED = -1
 
 
@@ -49,7 +50,7 @@ def _dollar_quote(text: str, start: int) -> str:
 
 def _end_of(opener: str, text: str, start: int, postgres: bool) -> int:
     if opener in ("--", "#"):
-        line_end = re.compile("[\r\n]").search(text, start)
+        line_end = _LINE_END.search(text, start)
         return line_end.start() if line_end else len(text)
     if opener == "/*" and postgres:
         return _end_of_nested_comment(text, start)
@@ -57,7 +58,13 @@ def _end_of(opener: str, text: str, start: int, postgres: bool) -> int:
         closer = _CLOSERS.get(opener, opener)
         found = text.find(closer, start + len(opener))
         return found + len(closer) if found >= 0 else _UNCLOSED
-    match = re.compile(_quoted_pattern(opener, text, start, postgres), re.DOTALL).match(text, start)
+    if postgres:
+        before = text[max(start - 2, 0) : start].rjust(2)
+        has_escapes = opener == "'" and before[1] in "eE" and not (before[0].isalnum() or before[0] in "_$")
+        pattern = _postgres_quote(opener, has_escapes)
+    else:
+        pattern = _bigquery_quote(opener, opener != "`" and text.startswith(opener * 3, start))
+    match = pattern.match(text, start)
     return match.end() if match else _UNCLOSED
 
 
@@ -70,13 +77,17 @@ def _end_of_nested_comment(text: str, start: int) -> int:
     return _UNCLOSED
 
 
-def _quoted_pattern(quote: str, text: str, start: int, postgres: bool) -> str:
-    if postgres:
-        before = text[max(start - 2, 0) : start].rjust(2)
-        if quote == "'" and before[1] in "eE" and not (before[0].isalnum() or before[0] in "_$"):
-            return r"'(?:[^'\\]++|\\.|'')*+'"
-        return f"{quote}(?:[^{quote}]++|{quote * 2})*+{quote}"
+# Each pattern is compiled when it is first needed, since compiling is most of what a short script costs.
+@functools.cache
+def _postgres_quote(quote: str, has_escapes: bool) -> re.Pattern[str]:
+    if has_escapes:
+        return re.compile(r"'(?:[^'\\]++|\\.|'')*+'", re.DOTALL)
+    return re.compile(f"{quote}(?:[^{quote}]++|{quote * 2})*+{quote}")
+
+
+@functools.cache
+def _bigquery_quote(quote: str, is_triple: bool) -> re.Pattern[str]:
     # A backslash hides the next character from the lexer even in a raw string.
-    if quote != "`" and text.startswith(quote * 3, start):
-        return rf"{quote * 3}(?:[^{quote}\\]++|\\.|(?!{quote * 3}).)*+{quote * 3}"
-    return rf"{quote}(?:[^{quote}\\\n]++|\\.)*+{quote}"
+    if is_triple:
+        return re.compile(rf"{quote * 3}(?:[^{quote}\\]++|\\.|(?!{quote * 3}).)*+{quote * 3}", re.DOTALL)
+    return re.compile(rf"{quote}(?:[^{quote}\\\n]++|\\.)*+{quote}", re.DOTALL)

@@ -19,7 +19,7 @@ def parse(sql: str, dialect_name: str) -> Node:
     dialect = Dialect.get_or_raise(dialect_name)
     tokens = dialect.tokenize(sql)
     parser = dialect.parser()
-    if hasattr(parser, "max_nodes"):  # Not in sqlglot 28.
+    if hasattr(parser, "max_nodes"):  # Older releases have no limit.
         parser.max_nodes = _LEAST_NODES + _NODES_PER_TOKEN * len(tokens)
     (tree,) = parser.parse(tokens, sql)
     if tree is None:

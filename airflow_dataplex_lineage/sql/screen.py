@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from airflow_dataplex_lineage.sql.lexing import mask
-
 MAX_CHARACTERS = 16_000_000
 
 # One of these words, at the start of a statement, begins everything that can be breaking.
 _VERBS = ("drop", "alter", "call", "execute", "do")
 _BEFORE_IN_A_BLOCK = ("begin", "atomic", "then", "else", "do", "loop", "repeat", "declare", "end", "if", "case",
                       "while", "for", "foreach")  # fmt: skip
+_COMMENTS = ("--", "/*", "#", "{#")
 #: Two words that are no part of any query, so they count wherever they stand.
 STRAY_PAIRS = {
     "drop": ("table", "view", "materialized", "snapshot", "external", "foreign", "schema", "database", "column",
@@ -29,16 +28,17 @@ def may_break(text: str, *, or_replace: bool = False) -> bool:
     lower = fold(text)
     if or_replace and _places(lower, "create") and _places(lower, "replace"):
         return True
-    if not any(_places(lower, verb) for verb in _VERBS):
+    if not may_hide_a_statement(lower):
         return False
+    from airflow_dataplex_lineage.sql.lexing import mask  # Most scripts never get this far.
+
     for postgres in (False, True):
         code, unclosed = mask(text, postgres)
         code = fold(code)
-        if _has_verb(code, ("", ";") if postgres else ("", ";", *_BEFORE_IN_A_BLOCK)):
+        # A PostgreSQL routine's body is a string, and a later SELECT may run it.
+        if unclosed is not None or (postgres and (_places(code, "function") or _places(code, "procedure"))):
             return True
-        # A PostgreSQL function's body is a string, and a later SELECT may run it.
-        defines_a_routine = postgres and (_places(code, "function") or _places(code, "procedure"))
-        if (unclosed is not None or defines_a_routine) and may_hide_a_statement(lower):
+        if _has_verb(code, ("", ";") if postgres else ("", ";", *_BEFORE_IN_A_BLOCK)):
             return True
     return False
 
@@ -50,7 +50,7 @@ def fold(text: str) -> str:
 
 def may_hide_a_statement(lower: str) -> bool:
     """Tell whether folded text whose strings and comments cannot be told from its code may hold a breaking one."""
-    return _has_verb(lower, ("", ";", "\n", "\r", "/", "$", "'", '"', *_BEFORE_IN_A_BLOCK), is_masked=False)
+    return _has_verb(lower, ("", ";", "\n", "\r", "/", "}", "$", "'", '"', *_BEFORE_IN_A_BLOCK), is_masked=False)
 
 
 def _has_verb(lower: str, after: tuple[str, ...], *, is_masked: bool = True) -> bool:
@@ -58,13 +58,11 @@ def _has_verb(lower: str, after: tuple[str, ...], *, is_masked: bool = True) -> 
         for start in _places(lower, verb):
             end = start + len(verb)
             before = _word_before(lower, start, "" if is_masked else "\r\n")
-            if before in after and (is_masked or not before or lower[end : end + 1] != before):  # Not just 'call'.
+            is_a_whole_string = before in ("'", '"') and lower.startswith(before, end)
+            if before in after and not is_a_whole_string:
                 return True
-            if (
-                lower[start - 1 : start] not in (".", "@")
-                and verb in STRAY_PAIRS
-                and _word_after(lower, end) in STRAY_PAIRS[verb]
-            ):
+            is_a_field = lower[start - 1 : start] in (".", "@")
+            if verb in STRAY_PAIRS and not is_a_field and _word_after(lower, end) in (*STRAY_PAIRS[verb], *_COMMENTS):
                 return True
     return False
 
@@ -103,4 +101,4 @@ def _word_after(lower: str, start: int) -> str:
     end = start
     while _in_word(lower[end : end + 1]):
         end += 1
-    return lower[start:end]
+    return lower[start:end] or ("#" if lower.startswith("#", start) else lower[start : start + 2])

@@ -121,7 +121,9 @@ class ScriptReader:
 
     def _statement(self, cursor: Cursor, in_body: bool, first_line: int | None) -> None:
         whole, word = cursor.copy(), cursor.token
-        if not whole.copy().accept("alter publication", "alter extension"):  # These only take a table off a list.
+        if word != "alter" or not whole.copy().accept(
+            "alter publication", "alter extension"
+        ):  # These only take a table off a list.
             self._refuse_strays(Cursor(cursor.source, cursor.after, cursor.end), in_alter=word == "alter")
         try:
             if word in ("drop", "alter"):

@@ -83,19 +83,18 @@ class Cursor:
 
     def accept(self, *phrases: str) -> str:
         """Pass the first of these phrases that comes next, and return it. Return an empty string if none does."""
-        start = self.start
+        first = self.token
         for phrase in phrases:
-            if phrase.startswith(self.token):
+            if first and phrase.startswith(first):
+                before = first, self.start, self.after
                 # The `function` of `DROP TABLE function.t` is a dataset.
-                if all(self.take() == word for word in phrase.split()) and not (
-                    phrase[-1].isalpha() and self._in_path()
-                ):
+                if all(self.token == word and self.take() for word in phrase.split()) and not self._in_path(phrase):
                     return phrase
-                self.seek(start)
+                self.token, self.start, self.after = before
         return ""
 
-    def _in_path(self) -> bool:
-        return self.token in (".", "-") and not self.source.code[self.start - 1].isspace()
+    def _in_path(self, phrase: str) -> bool:
+        return self.token in (".", "-") and phrase[-1].isalpha() and not self.source.code[self.start - 1].isspace()
 
     def expect(self, *phrases: str) -> str:
         if phrase := self.accept(*phrases):

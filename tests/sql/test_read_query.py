@@ -29,6 +29,12 @@ def test_a_postgres_query_is_named_like_its_changes():
     assert [query.use_of(table, column) for column in "abz"] == ["unsure", "named", "unused"]
 
 
+def test_a_table_that_is_passed_to_a_function_is_never_cleared():
+    """Older releases of sqlglot cannot parse this."""
+    query = read_query("SELECT 1 FROM d.f(TABLE d.t)", BIGQUERY)
+    assert query.use_of("bigquery:p.d.t", "z") is (ColumnUse.STAR if query.parsed else ColumnUse.UNSURE)
+
+
 def test_long_chains_are_read_and_deep_nests_are_refused():
     long = " UNION ALL ".join(["SELECT a FROM d.t"] * 1100) + " WHERE " + " OR ".join(["b"] * 1100)
     assert read_query(long, BIGQUERY).use_of("bigquery:p.d.t", "z") is ColumnUse.UNUSED

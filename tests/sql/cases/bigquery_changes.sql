@@ -375,6 +375,12 @@ SELECT 'a; DROP TABLE d.t; SELECT 'b'
 CALL d.p()
 --> 1 unreadable
 
+-- # an open comment hides no statement that is spread over lines
+/* tidy up
+CALL
+d.p()
+--> 1 unreadable
+
 -- # comments, strings and unknown queries raise no alarm
 # DROP TABLE d.a; it's gone
 /* DROP TABLE d.b; /* */ SELECT """; DROP TABLE d.c""", 'it\'s; DROP TABLE d.e', r"\"; DROP TABLE d.f", `drop table`;

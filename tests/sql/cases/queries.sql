@@ -77,8 +77,8 @@ SELECT 1 FROM d.sales JOIN `sales.items` AS i ON i.a = 1
 
 -- # models, TABLE arguments and routines are read
 SELECT d.f(x), `q.d.g`(1), 1-d.h(2), SAFE.d.i(3), NET.HOST(x), SAFE.LOG(x)
-FROM ML.PREDICT(MODEL d.m, TABLE d.t) JOIN my-q.d.tvf(TABLE d.u) ON true
---> tables p.d.m p.d.t p.d.u
+FROM ML.PREDICT(MODEL d.m, TABLE d.t) JOIN my-q.d.tvf(1) ON true
+--> tables p.d.m p.d.t
 --> routines p.d.f q.d.g p.d.h p.d.i my-q.d.tvf
 --> p.d.t z=star
 

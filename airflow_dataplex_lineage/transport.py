@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 # Seconds past the deadline in which the outcome can still be written down.
 _GRACE = 0.2
+_METRICS_SWITCHES = ("statsd_on", "statsd_datadog_enabled", "otel_on")
 
 
 class DataplexLineageConfig(Config):
@@ -108,8 +109,11 @@ def _log(event: object, courier: Courier, held: bool) -> None:
 def _count(own: Tally, carried: Tally) -> None:
     if "airflow" not in sys.modules:
         return
-    from airflow_dataplex_lineage.compat import Stats
+    from airflow_dataplex_lineage.compat import Stats, conf
 
+    # The first metric of a process makes Airflow 3 parse a large YAML file, even when metrics go nowhere.
+    if not any(conf.getboolean("metrics", switch, fallback=False) for switch in _METRICS_SWITCHES):
+        return
     counts = {**own.counts, "replayed": carried.counts["sent"]}
     counts["refused"] += carried.counts["refused"]
     for outcome, number in counts.items():

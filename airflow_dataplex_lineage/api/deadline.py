@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import threading
 import time
 from collections.abc import Callable
@@ -47,7 +48,9 @@ class Deadline:
             except BaseException as error:
                 errors.append(error)
 
-        thread = threading.Thread(target=keep_outcome, daemon=True, name="dataplex-lineage")
+        # Airflow keeps a task's logging and secrets state in context variables.
+        context = contextvars.copy_context()
+        thread = threading.Thread(target=context.run, args=(keep_outcome,), daemon=True, name="dataplex-lineage")
         thread.start()
         thread.join(self.left())
         if errors:

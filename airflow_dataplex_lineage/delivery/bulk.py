@@ -13,7 +13,7 @@ from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.retry import CALL_TIMEOUT
 from airflow_dataplex_lineage.delivery import pause
-from airflow_dataplex_lineage.delivery.entry import Entry, file_name, run_of
+from airflow_dataplex_lineage.delivery.entry import Entry, file_name, is_ending, run_of
 from airflow_dataplex_lineage.delivery.folder import Folder
 from airflow_dataplex_lineage.delivery.outbox import Held, Outbox
 from airflow_dataplex_lineage.delivery.prepare import prepare
@@ -136,7 +136,7 @@ class _Batch:
     def submit(self, name: str, work: Callable[[], None]) -> None:
         """Queue the sending of a named entry. The end of a run waits for its start, so that the run stays ended."""
         self._room.acquire()
-        run, ends_run = run_of(name), file_name(name).partition("-")[0].endswith("1")
+        run, ends_run = run_of(name), is_ending(name)
         before = self._opening.get(run) if ends_run else None
 
         def in_turn() -> None:

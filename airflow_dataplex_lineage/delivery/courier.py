@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import random
+import os
 import time
 from collections.abc import Sequence
 
@@ -88,26 +88,26 @@ class Courier:
         self._carry([(outbox.local, key) for key in sorted(earlier)], deadline.within(deadline.left() * 0.75))
 
     def _carry_backlog(self, outbox: Outbox) -> None:
-        found: list[tuple[Spool, str]] = []
-        for spool in filter(None, (outbox.local, outbox.bucket)):
-            # Managed Airflow's bucket is nearly always empty, and not worth a call from every task.
-            rest = Pause(outbox.folder, "empty", spool.where) if spool.is_remote and not outbox.settings.spool else None
-            if found or (rest and rest.reason()) or (spool.is_remote and Pause(outbox.folder, spool.where).reason()):
-                continue
-            try:
-                waiting = outbox.survey(spool, self._deadline.within(_CARRIED_CALL_SECONDS)).waiting
-            except DataplexLineageError:
-                waiting = []
-            # A young entry is probably being sent by its own task.
-            keys = [stored.name for stored in waiting if time.time() - stored.saved > self._deadline.seconds]
-            # Each emit takes the runs in another order, so that they share the work and no entry blocks the rest.
-            salt = random.SystemRandom().random()
-            found = [(spool, key) for key in sorted(keys, key=lambda key: (hash((run_of(key), salt)), file_name(key)))]
-            if rest and found:
-                rest.end()
-            elif rest:
-                rest.start("empty")
-        self._carry(found, self._deadline.within(_CARRIED_CALL_SECONDS))
+        deadline = self._deadline.within(_CARRIED_CALL_SECONDS)
+        found = self._backlog(outbox, outbox.local, deadline)
+        if outbox.bucket and not found:
+            # Managed Airflow's bucket is nearly always empty, and not worth a listing from every task.
+            rest = Pause(outbox.folder, outbox.bucket.where, "nothing to carry")
+            if outbox.used_bucket or not (outbox.settings.spool or rest.reason()):
+                found = self._backlog(outbox, outbox.bucket, deadline)
+                if found:
+                    rest.end()
+                elif not outbox.used_bucket:
+                    rest.start("It was empty.")
+        self._carry(found, deadline)
+
+    def _backlog(self, outbox: Outbox, spool: Spool, deadline: Deadline) -> list[tuple[Spool, str]]:
+        # A young entry is probably being sent by its own task.
+        latest = time.time() - self._deadline.seconds
+        keys = [stored.name for stored in outbox.survey(spool, deadline).waiting if stored.saved < latest]
+        # Each emit takes the runs in another order, so that they share the work and no entry blocks the rest.
+        salt = os.urandom(8)
+        return [(spool, key) for key in sorted(keys, key=lambda key: (hash((run_of(key), salt)), file_name(key)))]
 
     def _carry(self, found: Sequence[tuple[Spool, str]], deadline: Deadline) -> None:
         if not found:

@@ -14,7 +14,7 @@ FORMAT = 1
 #: The kind of entry whose body is an OpenLineage run event.
 RUN_EVENT = "run_event"
 SUFFIX = ".jsonl"
-_LINKLESS_SUFFIX = f".nolinks{SUFFIX}"
+NO_LINKS = "nolinks"
 
 
 class NewerFormatError(ValueError):
@@ -53,11 +53,12 @@ class Entry(NamedTuple):
 
     @property
     def name(self) -> str:
-        """``<shard>/<time>-<run>-<request>.jsonl``. A run's entries share a shard, and file names sort by time."""
+        """``<shard>/<time>-<run>-<request>.<links>.jsonl``, so that a listing can order and group entries unread."""
         run = hashlib.sha256(self.run.encode()).hexdigest()[:12]
         moment = "".join(filter(str.isdigit, self.time))[:20]
-        suffix = SUFFIX if self.has_links else _LINKLESS_SUFFIX
-        return f"{run[:2]}/{moment}{self.ends_run:d}-{run}-{self.request_id}{suffix}"
+        links = hashlib.sha256(encode([self.process, self.sources, self.targets])).hexdigest()[:24]
+        stem = f"{moment}{self.ends_run:d}-{run}-{self.request_id}"
+        return f"{run[:2]}/{stem}.{links if self.has_links else NO_LINKS}{SUFFIX}"
 
     def dump(self) -> bytes:
         """Return the stored form."""
@@ -82,9 +83,14 @@ def load(stored: bytes) -> Entry:
     raise ValueError("it is damaged")
 
 
-def may_have_links(name: str) -> bool:
-    """Tell from its name whether the audit needs to read an entry."""
-    return not name.endswith(_LINKLESS_SUFFIX)
+def links_of(name: str) -> str:
+    """Return the part of an entry's name that entries with the same links and process share."""
+    return name.removesuffix(SUFFIX).rpartition(".")[2]
+
+
+def is_ending(name: str) -> bool:
+    """Tell from its name whether an entry ends its run."""
+    return file_name(name).partition("-")[0].endswith("1")
 
 
 def file_name(name: str) -> str:

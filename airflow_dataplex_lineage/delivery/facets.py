@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import fnmatch
 import hashlib
 import os
@@ -54,11 +55,12 @@ def facet(key: str, **fields: object) -> Json:
 
 def opted_in(facets: object, globs: Sequence[str]) -> Json:
     """Copy the facets that the user asked for."""
-    return {
-        text(key): plain(value)
-        for key, value in (keyed(facets).items() if globs else ())
-        if key not in REBUILT and value is not None and any(fnmatch.fnmatchcase(text(key), glob) for glob in globs)
-    }
+    found = {}
+    for key, value in keyed(facets).items() if globs else ():
+        if key not in REBUILT and any(fnmatch.fnmatchcase(text(key), glob) for glob in globs):
+            with contextlib.suppress(Exception):  # It may hold any object at all, and must not cost the event.
+                found[text(key)] = plain(value)
+    return {key: value for key, value in found.items() if isinstance(value, dict)}
 
 
 def used(facets: object) -> Json:

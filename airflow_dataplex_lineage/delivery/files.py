@@ -24,7 +24,8 @@ _NOT_EVENTS = re.compile(r"^[._]|^(readme|licen[cs]e|thumbs\.db$|desktop\.ini$)|
 _GAP = re.compile(r"[\s,\ufeff\x1e\x1a]*")
 # Marquez's export, and a batch request.
 _WRAPPER = re.compile(r'\{\s*(?:"totalCount"\s*:\s*\d+\s*,\s*)?"events"\s*:\s*\[')
-_WRAPPER_END = re.compile(r'\s*(?:,\s*"totalCount"\s*:\s*\d+\s*)?\}')
+_MEMBER = re.compile(r'\s*,\s*"[^"]*"\s*:\s*')
+_OPENING = re.compile(r'\{\s*"\w+"')
 _ADVICE = "Give OpenLineage events as JSON, a JSON array or JSON Lines, in UTF-8."
 
 
@@ -55,7 +56,8 @@ def _read_file(path: Any) -> Iterator[Found]:
     name = "standard input" if path == "-" else str(path)
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else path.open("rb") as raw:
-            stream: Any = io.BufferedReader(gzip.GzipFile(fileobj=raw) if name.endswith(".gz") else raw)
+            source: Any = _Borrowed(gzip.GzipFile(fileobj=raw) if name.endswith(".gz") else raw)
+            stream = io.BufferedReader(source)
             # Bytes that are no text survive decoding, so that they cost only the event that holds them.
             text = io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)[:4]), "surrogateescape")
             for line, event in _Scanner(text).events():
@@ -63,6 +65,21 @@ def _read_file(path: Any) -> Iterator[Found]:
     except (OSError, EOFError, UnicodeError, zlib.error) as error:
         cause = "there is no such file" if isinstance(error, FileNotFoundError) else getattr(error, "strerror", None)
         yield Found(name, InputError(f"Cannot read it: {cause or error}. Check the path and the file."))
+
+
+class _Borrowed(io.RawIOBase):
+    """A stream as ``io`` wants it. Airflow's file objects only have ``read``, and standard input must stay open."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._stream.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
 
 
 class _Scanner:
@@ -75,24 +92,34 @@ class _Scanner:
 
     def events(self) -> Iterator[tuple[int, object]]:
         """Yield each event, or an error, with its line."""
-        open_arrays = 0
+        open_arrays: list[str] = []
         while self._skip_gap():
             if opening := _WRAPPER.match(self._text, self._at):
-                open_arrays += 1
+                open_arrays.append("wrapped")
                 self._advance(opening.end())
             elif self._text[self._at] == "[":
-                open_arrays += 1
+                open_arrays.append("bare")
                 self._advance(self._at + 1)
             elif self._text[self._at] == "]" and open_arrays:
-                open_arrays -= 1
-                closing = _WRAPPER_END.match(self._text, self._at + 1)
-                self._advance(closing.end() if closing else self._at + 1)
+                self._advance(self._at + 1)
+                if open_arrays.pop() == "wrapped":
+                    self._leave_wrapper()
             else:
                 line, value = self._value()
                 wrapped = value.get("events") if isinstance(value, dict) and "run" not in value else None
                 yield from ((line, event) for event in (wrapped if isinstance(wrapped, list) else [value]))
         if open_arrays:
             yield self._line, InputError("The file ends inside an array, so events may be missing. Export it again.")
+
+    def _leave_wrapper(self) -> None:
+        """Pass what follows the events, such as their count."""
+        if len(self._text) - self._at < _CHUNK:
+            self._more()
+        with contextlib.suppress(ValueError, RecursionError):  # It is then reported as what it is.
+            while member := _MEMBER.match(self._text, self._at):
+                self._advance(self._decode(self._text, member.end())[1])
+        if self._skip_gap() and self._text[self._at] == "}":
+            self._advance(self._at + 1)
 
     def _value(self) -> tuple[int, object]:
         line = self._line
@@ -119,11 +146,13 @@ class _Scanner:
             return line, value
 
     def _recover(self, cause: str) -> InputError:
-        """Go on at the next line that opens an object no deeper than the broken one did."""
-        indent = self._at - self._text.rfind("\n", 0, self._at) - 1
-        start = re.compile(rf"\n[ \t\[,\ufeff]{{0,{min(indent, 16)}}}(?=\{{)|\n(?=\])")
+        """Go on at the next line that opens an object no deeper than the broken one, or at one that opens alike."""
+        indent = min(16, self._at - self._text.rfind("\n", 0, self._at) - 1)
+        opening = _OPENING.match(self._text, self._at)
+        alike = rf"|[^:\[\s]\s{{0,20}}(?={re.escape(opening[0])})" if opening else ""
+        start = re.compile(rf"\n[ \t\[,\ufeff]{{0,{indent}}}(?=\{{)|\n(?=\]){alike}")
         while not (found := start.search(self._text, self._at)):
-            self._advance(max(self._at, len(self._text) - 32))
+            self._advance(max(self._at, len(self._text) - 128))
             if not self._more():
                 break
         self._advance(found.end() if found else len(self._text))

@@ -39,6 +39,7 @@ class Outbox:
         self.tally = tally
         self.local, *remote = own_spools(connection)
         self.bucket = remote[0] if remote else None
+        self.used_bucket = False
         assert isinstance(self.local.store, Folder)
         self.folder = self.local.store
         self._surveys: dict[str, tuple[float, Survey]] = {}
@@ -46,7 +47,9 @@ class Outbox:
 
     def save(self, entry: Entry, deadline: Deadline) -> Held:
         """Save an entry in the folder."""
-        return self._moved(Held(entry), self.local, deadline)
+        with self.noting():
+            return self._move(Held(entry), self.local, deadline)
+        return Held(entry)
 
     def secure(self, held: Held, deadline: Deadline) -> Held:
         """Move an entry that is about to be sent to the bucket, if the user chose one as the spool."""
@@ -58,20 +61,16 @@ class Outbox:
             return held
         pause = Pause(self.folder, self.bucket.where)
         if held.spool and (reason := pause.reason()):
-            self.tally.note(f"Kept on this machine for now. {reason}")
+            self.tally.note(f"The bucket was not tried, after a recent failure: {reason}")
             return held
         try:
-            self.survey(self.bucket, deadline)
+            held = self._move(held, self.bucket, deadline)
+            self.used_bucket = True
+            pause.end()
         except ServiceError as error:
             self.tally.note(error)
             pause.start(error.cause)
-            return held
-        moved = self._moved(held, self.bucket, deadline)
-        if moved is held:
-            pause.start(f"{self.bucket.where} took no event.")
-        else:
-            pause.end()
-        return moved
+        return held
 
     def leave(self, held: Held, deadline: Deadline) -> None:
         """Let an entry wait, in the safest place that will have it."""
@@ -83,10 +82,11 @@ class Outbox:
         for part in refused:
             self.tally.note(f"{part.reason} Once the cause is mended, run `dataplex-lineage replay --refused`.")
             saved = Held(part)
-            with self.noting():
-                spool = held.spool or self.local
-                if held.spool or self._has_room(spool, part, deadline):  # It takes the place of the held entry.
-                    saved = Held(part, spool, spool.save(part, deadline))
+            if held.spool:  # It takes the place of the held entry, so the bound does not apply.
+                with self.noting():
+                    saved = Held(part, held.spool, held.spool.save(part, deadline))
+            else:
+                saved = self.save(part, deadline)
             kept.append(self.shelter(saved, deadline))
         safe = all(part.spool for part in kept)
         self.tally.count("sent" if not refused else "refused" if safe else "spooled" if held.spool else "lost")
@@ -94,10 +94,12 @@ class Outbox:
             self._forget(held, deadline)
 
     def survey(self, spool: Spool, deadline: Deadline) -> Survey:
-        """Return a recent look at a spool."""
+        """Return a recent look at a spool. One that cannot be listed in time looks empty, and may still take events."""
         taken, survey = self._surveys.get(spool.where, (0.0, None))
         if survey is None or time.monotonic() - taken > _SURVEY_SECONDS:
-            survey = spool.survey(deadline)
+            survey = Survey(0, [])
+            with contextlib.suppress(ServiceError):
+                survey = spool.survey(deadline.within(deadline.left() / 2))
             self._surveys[spool.where], self._added[spool.where] = (time.monotonic(), survey), 0
         return survey
 
@@ -109,24 +111,17 @@ class Outbox:
         except ServiceError as error:
             self.tally.note(error)
 
-    def _has_room(self, spool: Spool, entry: Entry, deadline: Deadline) -> bool:
-        size = self.survey(spool, deadline).size + self._added.get(spool.where, 0)
-        if size + _weight(entry) <= self.settings.spool_max_mb * 2**20:
-            return True
-        self.tally.note(
-            f"The spool {spool.where} is full ({self.settings.spool_max_mb:g} MB), and keeps no more events. "
-            f"Run `dataplex-lineage replay`, empty its {REFUSED} folder, or raise spool_max_mb."
-        )
-        return False
-
-    def _moved(self, held: Held, spool: Spool, deadline: Deadline) -> Held:
-        with self.noting():
-            if self._has_room(spool, held.entry, deadline):
-                saved = Held(held.entry, spool, spool.save(held.entry, deadline))
-                self._grew(spool, _weight(held.entry))
-                self._forget(held, deadline)
-                return saved
-        return held
+    def _move(self, held: Held, spool: Spool, deadline: Deadline) -> Held:
+        weight, most = _weight(held.entry), self.settings.spool_max_mb
+        if self.survey(spool, deadline).size + self._added.get(spool.where, 0) + weight > most * 2**20:
+            raise ServiceError(
+                f"The spool {spool.where} is full ({most:g} MB), and keeps no more events.",
+                f"Run `dataplex-lineage replay`, empty its {REFUSED} folder, or raise spool_max_mb.",
+            )
+        saved = Held(held.entry, spool, spool.save(held.entry, deadline))
+        self._grew(spool, weight)
+        self._forget(held, deadline)
+        return saved
 
     def _forget(self, held: Held, deadline: Deadline) -> None:
         if held.spool:

@@ -12,12 +12,11 @@ from typing import NamedTuple
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.links import Link
-from airflow_dataplex_lineage.delivery.entry import Entry, may_have_links
+from airflow_dataplex_lineage.delivery.entry import NO_LINKS, Entry, file_name, links_of
 from airflow_dataplex_lineage.delivery.spool import REFUSED, WAITING, Spool, all_spools
 from airflow_dataplex_lineage.errors import ServiceError
 
 _READERS = 32
-_BATCH = 1000
 
 
 class Backlog(NamedTuple):
@@ -52,24 +51,31 @@ def pending_links(connection: Connection, deadline: Deadline) -> Iterator[Link]:
 
 
 def _entries(spool: Spool, deadline: Deadline, errors: list[Exception]) -> Iterator[Entry]:
-    def read(key: str) -> Entry | None:
-        try:
-            return spool.read(key, deadline)
-        except ServiceError as error:
-            errors[:] = errors[:1] or [error]
-            return None
+    """A task repeats the same links run after run, so only the newest entry of each kind is read."""
 
-    # Waiting entries come first, so that one which is refused meanwhile is met in its new place.
-    listing = itertools.chain(spool.scan(WAITING, deadline), spool.scan(REFUSED, deadline))
-    keys = (stored.name for stored in listing if may_have_links(stored.name))
-    with ThreadPoolExecutor(_READERS) as pool:
-        try:
-            while batch := list(itertools.islice(keys, _BATCH)):
+    def newest(keys: list[str]) -> Entry | None:
+        for key in sorted(keys, key=file_name, reverse=True):
+            try:
                 if not deadline.left():
                     raise deadline.missed(f"reading the spool {spool.where}")
-                yield from filter(None, pool.map(read, batch) if spool.is_remote else map(read, batch))
+                if entry := spool.read(key, deadline):
+                    return entry
+            except ServiceError as error:
+                errors[:] = errors[:1] or [error]
+        return None
+
+    # Waiting entries are read first, so that one which is refused meanwhile is met in its new place.
+    for area in (WAITING, REFUSED):
+        alike: dict[str, list[str]] = {}
+        try:
+            for stored in spool.scan(area, deadline):
+                if (links := links_of(stored.name)) != NO_LINKS:
+                    alike.setdefault(links, []).append(stored.name)
         except ServiceError as error:
             errors.append(error)
+            return
+        with ThreadPoolExecutor(_READERS) as pool:
+            yield from filter(None, (pool.map if spool.is_remote else map)(newest, alike.values()))
 
 
 def backlog(connection: Connection, deadline: Deadline) -> list[Backlog]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import enum
 import json
@@ -37,8 +38,8 @@ def keyed(value: object) -> Mapping[Any, Any]:
 
 def text(value: object) -> str:
     """Return a single value as text that UTF-8 can hold. A missing value, a list or an object gives ``""``."""
-    simple = plain(value)
-    return "" if simple is None or isinstance(simple, list | dict) else str(simple)
+    simple = None if isinstance(value, Mapping | list | tuple | set | frozenset) else plain(value)
+    return "" if simple is None or isinstance(simple, dict) else str(simple)
 
 
 def encode(value: object) -> bytes:
@@ -78,5 +79,6 @@ def _scalar(value: Any) -> object:
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if isinstance(value, numbers.Number | uuid.UUID | datetime.timedelta | os.PathLike):
-        return plain(str(value))
+        with contextlib.suppress(ValueError):  # Python refuses to print a number of thousands of digits.
+            return plain(str(value))
     return f"<{type(value).__qualname__}>"  # Its repr could hold an address, or a secret.

@@ -1,0 +1,102 @@
+"""Tasks that send events: from the spool, or from the files that other tools write."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from airflow_dataplex_lineage import compat
+from airflow_dataplex_lineage.errors import InputError, ServiceError
+from airflow_dataplex_lineage.operators.base import SERVICE_FIELDS, DataplexLineageOperator
+
+if TYPE_CHECKING:
+    from airflow_dataplex_lineage.compat import Context
+    from airflow_dataplex_lineage.delivery.tally import Tally
+
+
+class _DeliveryOperator(DataplexLineageOperator):
+    def __init__(self, *, spool: str | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.spool = spool
+
+    def _conclude(self, tally: Tally, *, fail_on_refused: bool) -> dict[str, object]:
+        """Fail unless the service has every event. Only events that wait are worth a retry."""
+        for problem in tally.problems:
+            self.log.warning("%s", problem)
+        self.log.info("Lineage events: %s.", tally)
+        summary = " ".join([f"Lineage events: {tally}.", *tally.problems[:3]])
+        if tally.counts["spooled"] or tally.counts["lost"]:
+            raise ServiceError(summary, transient=True)
+        if tally.counts["invalid"] or (fail_on_refused and tally.counts["refused"]):
+            raise InputError(summary)
+        return tally.as_dict()
+
+
+class DataplexReplayEventsOperator(_DeliveryOperator):
+    """Send what is spooled, paced under the quota, and return the counts. The task fails while events still wait.
+
+    A task sees the folders of the worker that it runs on, and every bucket.
+
+    :param spool: The one spool to replay. By default, all that this installation writes to.
+    :param retry_refused: Also try again the events that the service refused, and fail if it refuses them again.
+    """
+
+    template_fields: Sequence[str] = (*SERVICE_FIELDS, "spool")
+
+    def __init__(self, *, spool: str | None = None, retry_refused: bool = False, **kwargs: Any) -> None:
+        super().__init__(spool=spool, **kwargs)
+        self.retry_refused = retry_refused
+
+    def execute(self, context: Context) -> dict[str, object]:
+        from airflow_dataplex_lineage.delivery.bulk import replay
+
+        with compat.task_errors():
+            connection = self.get_hook(spool=self.spool).connection
+            tally = replay(connection, refused=self.retry_refused, everywhere=not self.spool, progress=self.log.info)
+            return self._conclude(tally, fail_on_refused=self.retry_refused)
+
+
+class DataplexEmitEventsOperator(_DeliveryOperator):
+    """Send OpenLineage files as the transport would, and return the counts.
+
+    A bad file fails the task, after every good event has been sent. A retry doubles nothing.
+
+    :param paths: Files or folders of JSON, JSON arrays or JSON Lines: local paths, URLs or ``ObjectStoragePath``.
+        A ``gs://`` URL is read through ``gcp_conn_id``, unless it names its own: ``gs://conn_id@bucket/events``.
+    :param facets: Facets to send besides those that the service uses.
+    :param spool: Where events wait that cannot be sent.
+    """
+
+    template_fields: Sequence[str] = (*SERVICE_FIELDS, "paths", "spool")
+
+    def __init__(
+        self, *, paths: Any, facets: Sequence[str] | None = None, spool: str | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(spool=spool, **kwargs)
+        self.paths = paths
+        self.facets = facets
+
+    def execute(self, context: Context) -> dict[str, object]:
+        from airflow_dataplex_lineage.delivery.bulk import send_events
+        from airflow_dataplex_lineage.delivery.files import read_events
+
+        with compat.task_errors():
+            connection = self.get_hook(spool=self.spool, facets=self.facets).connection
+            several = isinstance(self.paths, Sequence) and not isinstance(self.paths, str)
+            paths = [_path(path, connection.settings.gcp_conn_id) for path in (self.paths if several else [self.paths])]
+            tally = send_events(connection, read_events(paths), progress=self.log.info)
+            return self._conclude(tally, fail_on_refused=True)
+
+
+def _path(given: object, gcp_conn_id: str | None) -> Any:
+    if isinstance(given, compat.ObjectStoragePath):
+        return given
+    if not isinstance(given, str | os.PathLike) or not str(given).strip():
+        raise InputError(f"Cannot read events from {given!r}. Give paths a file, a folder or a URL, or a list of them.")
+    scheme, is_url, rest = str(given).strip().partition("://")
+    if not is_url:
+        return Path(given)
+    uses_ours = scheme in ("gs", "gcs") and gcp_conn_id and "@" not in rest.partition("/")[0]
+    return compat.ObjectStoragePath(str(given).strip(), **({"conn_id": gcp_conn_id} if uses_ours else {}))

@@ -1,0 +1,84 @@
+"""Who a call is made as, and where it goes. The key is generated, and its tokens come from loopback."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from airflow_dataplex_lineage.api.connection import SCOPES, Connection, default_credentials
+from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.credentials import connect
+from airflow_dataplex_lineage.errors import InputError, ServiceError
+from airflow_dataplex_lineage.settings import Settings
+from tests.delivery.events import connection
+from tests.support import tokens as token_support
+
+tokens = token_support.tokens
+
+
+def test_many_threads_share_one_token(tokens):
+    client = connection()
+    with ThreadPoolExecutor(8) as pool:
+        headers = list(pool.map(lambda _: client.headers(Deadline(30)), range(8)))
+    assert {each["authorization"] for each in headers} == {"Bearer token-1"}
+    assert [(claim["iss"], claim["scope"]) for claim in tokens.claims] == [(token_support.ACCOUNT, SCOPES[0])]
+
+
+def test_a_token_that_runs_out_is_replaced(tokens):
+    tokens.lifetime = 1
+    client = connection()
+    assert [client.headers(Deadline(30))["authorization"] for _ in range(2)] == ["Bearer token-1", "Bearer token-2"]
+
+
+def test_a_rejected_key_names_the_cause_and_the_remedy(tokens):
+    tokens.status = 400
+    with pytest.raises(ServiceError, match=r"Invalid JWT Signature.*gcp_conn_id") as caught:
+        connection().headers(Deadline(30))
+    assert (caught.value.reason, caught.value.transient) == ("CREDENTIALS", False)
+
+
+def test_a_look_up_that_hangs_is_abandoned():
+    released = threading.Event()
+    with pytest.raises(ServiceError, match="getting Google credentials") as caught:
+        Connection(Settings(), released.wait).credentials(Deadline(0.1))
+    released.set()
+    assert caught.value.transient
+
+
+def test_the_emulator_needs_no_credentials_and_no_connection(lineage_emulator):
+    assert connection(gcp_conn_id="not-defined").headers(Deadline(30)) == {}
+
+
+def test_default_credentials_act_as_the_last_account_of_the_chain(tokens):
+    credentials = default_credentials(["first@example.com", "last@example.com"], "billed")
+    assert (credentials.service_account_email, credentials.quota_project_id) == ("last@example.com", "billed")
+    assert credentials._delegates == ["first@example.com"]
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "universe", "url"),
+    [
+        (None, "", "https://datalineage.googleapis.com"),
+        ("regional", "", "https://datalineage.europe-west1.rep.googleapis.com"),
+        ("regional", "example.test", "https://datalineage.europe-west1.rep.example.test"),
+        ("private.example.test", "", "https://private.example.test"),
+    ],
+)
+def test_the_endpoint_follows_the_setting_and_the_universe(monkeypatch, endpoint, universe, url):
+    monkeypatch.setenv("GOOGLE_CLOUD_UNIVERSE_DOMAIN", universe)
+    assert connection(endpoint=endpoint).url("projects/p/locations/europe-west1") == url
+
+
+@pytest.mark.airflow
+def test_an_airflow_connection_supplies_the_key(tokens, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_MINE", tokens.airflow_connection)
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tokens.key_file.with_name("missing.json")))
+    headers = connection(gcp_conn_id="mine", quota_project_id="billed").headers(Deadline(60))
+    assert (headers["authorization"], headers["x-goog-user-project"]) == ("Bearer token-1", "billed")
+
+
+@pytest.mark.airflow
+def test_a_named_connection_must_exist_but_the_usual_one_need_not(tokens):
+    with pytest.raises(InputError, match="no connection 'typo'"):
+        connection(gcp_conn_id="typo").headers(Deadline(60))
+    assert connect(Settings.resolve(), in_task=True).headers(Deadline(60))["authorization"] == "Bearer token-1"

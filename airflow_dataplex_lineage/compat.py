@@ -66,7 +66,9 @@ __all__ = [
     "XComArg",
     "XComPage",
     "conf",
+    "in_running_task",
     "is_resuming",
+    "load_dags",
     "run_pre_execute",
     "task_errors",
     "web_root",
@@ -170,3 +172,22 @@ def run_pre_execute(method: Callable[..., Any], context: Any) -> None:
         method(context)
     else:
         method(context=context)
+
+
+def in_running_task() -> bool:
+    """Tell whether this code was called by a task's ``execute``."""
+    try:
+        sdk.get_current_context()
+    except (RuntimeError, sdk.AirflowException):
+        return False
+    return True
+
+
+def load_dags(path: str, *, safe_mode: bool) -> Any:
+    """Parse a DAG file or folder as Airflow does, cluster policies included, and return the ``DagBag``."""
+    try:
+        bag = importlib.import_module("airflow.dag_processing.dagbag").DagBag
+    except ModuleNotFoundError:  # It moved there in Airflow 3.2.
+        bag = importlib.import_module("airflow.models.dagbag").DagBag
+    examples = {"include_examples": False} if "include_examples" in inspect.signature(bag).parameters else {}
+    return bag(path, safe_mode=safe_mode, **examples)

@@ -8,10 +8,12 @@ Nothing here is serialised, so guarding a task does not make a new version of it
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from airflow_dataplex_lineage import compat
+from airflow_dataplex_lineage.guard.acts import Act, Script, Write, reader_of
 
 log = logging.getLogger("airflow.task.dataplex_lineage")
 
@@ -39,10 +41,36 @@ class Guard:
         self.replaced_tables = replaced_tables
 
     def run(self, task: Any, context: Mapping[str, Any]) -> None:
-        """Raise unless the rendered task may act."""
-        from airflow_dataplex_lineage.guard.check import check
+        """Raise unless the rendered task may act. In ``warn`` mode, never raise."""
+        try:
+            reader = reader_of(task)
+            acts = [act for act in (reader(task) if reader else ()) if self._deserves_a_look(act)]
+            if acts or self.mode is None:
+                from airflow_dataplex_lineage.guard.check import check
 
-        check(self, task, context)
+                check(self, task, acts, context)
+        except Exception as error:
+            if self.mode != "warn":
+                with compat.task_errors():
+                    raise
+            log.warning("guard = warn lets this task go on, and guard = enforce would stop it. %s", error)
+
+    def _deserves_a_look(self, act: Act) -> bool:
+        """Let the harmless go at once: this is all that most tasks ever pay for the cluster policy."""
+        if self.mode is None:
+            return True
+        if isinstance(act, Script):
+            from airflow_dataplex_lineage import sql
+
+            return sql.may_break(act.text, or_replace=self.replaced_tables or _may_name_a_view(act.text))
+        if isinstance(act, Write):
+            return act.effect != "update" and (act.effect != "replace" or self.replaced_tables)
+        return True
+
+
+def _may_name_a_view(text: str) -> bool:
+    lower = text.lower()
+    return "view" in lower and re.search(r"\bview\b", lower) is not None
 
 
 class _PreExecute:

@@ -1,22 +1,81 @@
-"""The guard's audit, inside the task."""
+"""The guard's audit, inside the task: from what the task is about to do, to a request, to a verdict."""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from airflow_dataplex_lineage import auditing, compat, task_audit
-from airflow_dataplex_lineage.guard.attach import Guard
+from airflow_dataplex_lineage import auditing, sql, task_audit
+from airflow_dataplex_lineage.errors import InputError
+from airflow_dataplex_lineage.guard import bigquery, postgres, storage
+from airflow_dataplex_lineage.guard.acts import Act, Files, Names, Script, Write
+from airflow_dataplex_lineage.guard.attach import Guard, log
+from airflow_dataplex_lineage.guard.step import ANY_BIGQUERY, ANY_POSTGRES, Step
+
+# What may break in another dialect, and means nothing in the two that are read.
+_FOREIGN_VERB = re.compile(r"\b(?:rename\s+table|exec|sp_rename)\b", re.IGNORECASE)
 
 
-def check(guard: Guard, task: Any, context: Mapping[str, Any]) -> None:
-    """Audit, publish the result, and fail the task unless it may go ahead."""
+def check(guard: Guard, task: Any, acts: Sequence[Act], context: Mapping[str, Any]) -> None:
+    """Audit these acts and the guard's own targets, publish the result, and raise unless the task may go ahead."""
+    step = Step(guard, task, _rendered(guard.arguments, task, context), context)
+    for act in acts:
+        if isinstance(act, Script):
+            _add_script(step, act)
+        elif isinstance(act, Write):
+            bigquery.add_write(step, act)
+        elif isinstance(act, Files):
+            storage.add_files(step, act)
+        elif isinstance(act, Names):
+            step.add_removed(auditing.read_targets(step.settings, act.targets))
+    request = step.request
+    if not (request.targets or request.gaps):
+        log.info("%s", " ".join(["The guard found nothing to audit.", *request.notes]))
+        return
+    impact = auditing.run_audit(step.connection_for_audit(), request)
+    task_audit.publish(impact, step.settings, context, step.arguments.get("report_path"))
+    task_audit.stop_unless_clear(impact)
+
+
+def _rendered(arguments: Mapping[str, Any], task: Any, context: Mapping[str, Any]) -> dict[str, Any]:
+    if not arguments:
+        return {}
     renderer = copy.copy(task)
     vars(renderer)["template_ext"] = ()  # Or `report_path="impact.json"` would be read as a template file.
-    arguments = renderer.render_template(dict(guard.arguments), context)
-    with compat.task_errors():
-        connection = task_audit.connection_for(arguments, context)
-        impact = auditing.run_audit(connection, task_audit.request_for(connection, arguments, context))
-    task_audit.publish(impact, connection.settings, context, arguments.get("report_path"))
-    task_audit.stop_unless_clear(impact)
+    rendered: dict[str, Any] = renderer.render_template(dict(arguments), context)
+    return rendered
+
+
+def _add_script(step: Step, script: Script) -> None:
+    if not (script.text.strip() or step.has_targets):
+        raise InputError("The task has no SQL yet, so the guard cannot read it. Name what it destroys in targets=.")
+    if script.job is not None:
+        bigquery.add_script(step, script.text, script.job)
+        return
+    foreign = step.guard.mode is None and _FOREIGN_VERB.search(script.text)
+    if not (step.has_targets or foreign or any(step.concerns(script.text, scope) for scope in _DIALECTS)):
+        return
+    hook = step.task.get_db_hook()
+    kinds = {cls.__name__ for cls in type(hook).__mro__}
+    if "BigQueryHook" in kinds:
+        step.use_hook(hook)
+        bigquery.add_script(step, script.text, (getattr(hook, "api_resource_configs", None) or {}).get("query") or {})
+    elif "PostgresHook" in kinds and hook.get_openlineage_database_dialect(hook.connection) == "postgres":
+        postgres.add_script(step, script.text, hook)
+    else:
+        _add_other_dialect(step, script.text, hook.conn_type)
+
+
+_DIALECTS: tuple[sql.Scope, ...] = (ANY_POSTGRES, ANY_BIGQUERY)
+
+
+def _add_other_dialect(step: Step, text: str, conn_type: str) -> None:
+    unread = f"The guard reads GoogleSQL and PostgreSQL, and this task's connection is of type {conn_type}."
+    if step.guard.mode is not None:
+        step.request.notes.append(f"{unread} To protect it, use guarded(task, targets=...).")
+    elif step.has_targets:
+        step.request.notes.append(f"{unread} Only targets= was audited.")
+    elif step.guard.routine or sql.may_break(text) or _FOREIGN_VERB.search(text):
+        raise InputError(f"{unread} Its SQL may destroy something: name that in guarded(task, targets=...).")

@@ -1,4 +1,4 @@
-"""``guarded``: all that can be checked while the DAG file is parsed."""
+"""``guarded``, and all that it can refuse while the DAG file is parsed."""
 
 from __future__ import annotations
 
@@ -6,19 +6,64 @@ from typing import Any, TypeVar
 
 from airflow_dataplex_lineage import compat
 from airflow_dataplex_lineage.errors import InputError, suggest
-from airflow_dataplex_lineage.guard.attach import Guard, attach
+from airflow_dataplex_lineage.guard.acts import reader_of
+from airflow_dataplex_lineage.guard.attach import Guard, attach, guard_of
 from airflow_dataplex_lineage.operators.audit import AUDIT_FIELDS
 
 Task = TypeVar("Task")
 
 
 def guarded(task: Task, *, routine: bool = False, **arguments: Any) -> Task:
-    """Make a task audit its ``targets`` before it acts, and return what was given."""
+    """Make a task audit what it is about to destroy, and fail unless the verdict is ``clear``. Return the task.
+
+    The audit runs inside the task, on every try, after its templates are rendered and its own ``pre_execute`` has run.
+
+    :param task: An operator, a mapped operator, or what calling a ``@task`` function returns.
+    :param routine: Audit routine changes too, such as a replace, a truncate or a MERGE.
+    :param arguments: Those of :class:`~airflow_dataplex_lineage.operators.audit.AuditOperator`, all templated.
+        ``targets`` are audited besides what the task itself names, and are needed if its operator is not known.
+    """
     for key in arguments.keys() - AUDIT_FIELDS:
         raise InputError(f"guarded() has no argument {key!r}. {suggest(key, [*AUDIT_FIELDS, 'routine'])}")
-    operator = task.operator if isinstance(task, compat.XComArg) else task
-    if arguments.get("targets") is None:
-        raise InputError("Name what the task destroys in targets=.")
-    compat.XComArg.apply_upstream_relationship(operator, arguments)
-    attach(operator, Guard(arguments, routine=routine))
+    if not isinstance(routine, bool):
+        raise InputError(f"guarded() takes routine=True or routine=False, not {routine!r}.")
+    operator = _operator_of(task)
+    given = {key: value for key, value in arguments.items() if value is not None}
+    if (earlier := guard_of(operator)) and earlier.mode is None:
+        for key in given.keys() & earlier.arguments.keys():
+            if given[key] != earlier.arguments[key]:
+                raise InputError(f"Task {operator.task_id!r} is guarded twice, with different {key}. Guard it once.")
+        given, routine = {**earlier.arguments, **given}, routine or earlier.routine
+    if obstacle := _obstacle(operator, given):
+        raise InputError(f"Cannot guard task {operator.task_id!r}: {obstacle}")
+    compat.XComArg.apply_upstream_relationship(operator, given)
+    attach(operator, Guard(given, routine=routine))
     return task
+
+
+def _operator_of(task: Any) -> Any:
+    operator = getattr(task, "operator", None) if isinstance(task, compat.XComArg) else task
+    if not isinstance(operator, compat.BaseOperator | compat.MappedOperator):
+        raise InputError(
+            f"guarded() takes one task, not {type(task).__name__}. Call a @task function first, as in "
+            "guarded(drop(), targets=...), call expand() on a partial(), and guard the tasks of a group one by one."
+        )
+    return operator
+
+
+def _obstacle(operator: Any, arguments: dict[str, Any]) -> str | None:
+    instead = "Put a DataplexImpactCheckOperator before it."
+    if getattr(operator, "start_from_trigger", False):
+        return f"it starts in the triggerer, where no guard runs. {instead}"
+    if operator.inherits_from_empty_operator:
+        return f"Airflow marks an empty task as done without running it. {instead}"
+    if not operator.has_dag() and compat.in_running_task():
+        return "it is built inside another task, and calling execute() runs no guard. Guard that task, with targets=."
+    if "targets" not in arguments:
+        if "column" in arguments:
+            return "column= narrows targets=, and none is given. The columns in its SQL are found without it."
+        if not reader_of(operator):
+            return f"what {operator.operator_name} destroys is not known. Give targets=, or register() the operator."
+    elif isinstance(arguments["targets"], str | list | tuple | set) and not arguments["targets"]:
+        return "targets= is empty. Name what it destroys."
+    return None

@@ -1,0 +1,37 @@
+"""What ``lint`` returns. The command reads it without importing Airflow."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+IMPORT_ERROR = "import-error"
+
+
+class Finding(NamedTuple):
+    """One thing to say of a task, at the line that defines it, or of a file that does not import."""
+
+    file: str
+    line: int
+    dag_id: str
+    task_id: str
+    rule: str
+    """``unchecked``, ``other-target``, ``bypassed``, ``unreadable`` or ``import-error``. A note's is ``undecided``."""
+    message: str
+    """Goes on from the name of the task or the file."""
+
+    @property
+    def sentence(self) -> str:
+        """The message with its subject."""
+        return f"Task {self.task_id} in {self.dag_id} {self.message}" if self.task_id else f"The file {self.message}"
+
+    def __repr__(self) -> str:
+        return f"{self.file}:{self.line}: {self.rule}: {self.sentence}"
+
+
+class LintResult(NamedTuple):
+    """Both lists are in the order of the files."""
+
+    findings: list[Finding]
+    """What is surely wrong."""
+    notes: list[Finding]
+    """What cannot be told until a task runs."""

@@ -1,0 +1,202 @@
+"""What PostgreSQL's own catalogue knows: what exists, what it holds, and what depends on it. Nothing is written."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from airflow_dataplex_lineage.errors import InputError, ServiceError
+from airflow_dataplex_lineage.impact.evidence import Read
+from airflow_dataplex_lineage.names import build_fqn, canonical, parse_fqn, sendable_dataset
+from airflow_dataplex_lineage.sql import ColumnUse, PostgresScope
+
+_MAX_NAME_BYTES = 63
+_OBJECTS = """
+    SELECT object.*, nspname::text AS schema FROM (
+        SELECT tableoid AS class, oid, relnamespace AS home, relname::text AS name,
+            CASE relkind WHEN 'v' THEN 'view' WHEN 'm' THEN 'materialized view' ELSE '' END AS kind
+        FROM pg_catalog.pg_class WHERE relkind IN ('r', 'p', 'f', 'v', 'm', 'S')
+        UNION ALL SELECT tableoid, oid, pronamespace, proname::text, 'routine' FROM pg_catalog.pg_proc
+    ) AS object JOIN pg_catalog.pg_namespace AS n ON n.oid = home
+"""
+# A view depends on things through its rule. The last column tells a rule that takes whole rows, which leaves no trace
+# in pg_depend. A generated column depends on its function through its default, and `SETOF t` on t through its type.
+_DEPENDENTS = f"""
+    WITH object AS ({_OBJECTS} WHERE nspname NOT IN ('pg_catalog', 'information_schema'))
+    SELECT source.schema AS source_schema, source.name AS source_name, reader.schema, reader.name, reader.kind,
+        array_remove(array_agg(a.attname::text), NULL) AS columns,
+        coalesce(bool_or(strpos(r.ev_action::text, ':varattno 0 ') > 0), reader.kind = 'routine') AS whole_rows
+    FROM pg_catalog.pg_depend AS d
+    LEFT JOIN pg_catalog.pg_type AS t ON (t.tableoid, t.oid) = (d.refclassid, d.refobjid)
+    JOIN object AS source ON source.oid = coalesce(t.typrelid, d.refobjid)
+        AND source.class = CASE WHEN t.oid IS NULL THEN d.refclassid ELSE 'pg_class'::regclass::oid END
+    LEFT JOIN pg_catalog.pg_rewrite AS r ON (r.tableoid, r.oid) = (d.classid, d.objid)
+    LEFT JOIN pg_catalog.pg_attrdef AS g ON (g.tableoid, g.oid) = (d.classid, d.objid) AND source.kind = 'routine'
+    JOIN object AS reader ON reader.oid = coalesce(r.ev_class, g.adrelid, d.objid)
+        AND reader.class = CASE WHEN coalesce(r.oid, g.oid) IS NULL THEN d.classid ELSE 'pg_class'::regclass::oid END
+    LEFT JOIN pg_catalog.pg_attribute AS a ON (a.attrelid, a.attnum) = (d.refobjid, d.refobjsubid)
+    WHERE d.deptype = 'n' AND reader.oid <> source.oid
+    GROUP BY 1, 2, 3, 4, 5
+"""
+_CHILDREN = f"""
+    WITH object AS ({_OBJECTS} WHERE class = 'pg_class'::regclass)
+    SELECT parent.schema AS parent_schema, parent.name AS parent_name, child.schema, child.name
+    FROM pg_catalog.pg_inherits
+    JOIN object AS parent ON parent.oid = inhparent JOIN object AS child ON child.oid = inhrelid
+"""
+_COLUMNS = """
+    SELECT attname::text FROM pg_catalog.pg_attribute
+    JOIN pg_catalog.pg_class AS c ON c.oid = attrelid JOIN pg_catalog.pg_namespace AS n ON n.oid = relnamespace
+    WHERE nspname = %s AND relname = %s AND attnum > 0 AND NOT attisdropped
+"""
+
+
+class Session:
+    """Asks through a task's own hook, each question in a read-only transaction that is rolled back."""
+
+    def __init__(self, hook: Any, timeout: float) -> None:
+        self._hook, self._timeout = hook, timeout
+        self._connection: Any = None
+
+    def rows(self, query: str, *parameters: str) -> list[tuple[Any, ...]]:
+        """Return a query's rows, or raise ``ServiceError``."""
+        return self._ask(query, parameters)[1]
+
+    def defaults(self) -> tuple[str, list[str]]:
+        """Return the database, and the schemas in which a bare name is looked for."""
+        database, path = self.rows("SELECT current_database()::text AS name, current_schemas(false)::text[] AS path")[0]
+        return database, path
+
+    def columns_of(self, query: str, schema: str | None) -> list[str] | None:
+        """Return the columns that a query would give, or ``None`` if it cannot run by itself. It reads no row."""
+        try:
+            return self._ask(f"SELECT * FROM (\n{query}\n) AS probe LIMIT 0", (), schema)[0]
+        except ServiceError as error:
+            if error.transient:
+                raise
+            return None
+
+    def close(self) -> None:
+        """Give the connection back."""
+        if self._connection is not None:
+            self._connection.close()
+
+    def _ask(
+        self, query: str, parameters: tuple[str, ...], schema: str | None = None
+    ) -> tuple[list[str], list[tuple[Any, ...]]]:
+        try:
+            if self._connection is None:
+                self._connection = self._hook.get_conn()
+                self._connection.autocommit = False
+            with self._connection.cursor() as cursor:
+                try:
+                    cursor.execute("SET TRANSACTION READ ONLY")
+                    cursor.execute(f"SET LOCAL statement_timeout = {int(self._timeout * 1000)}")
+                    if schema:
+                        path = "quote_ident(%s) || ',' || current_setting('search_path')"
+                        cursor.execute(f"SELECT set_config('search_path', {path}, true)", (schema,))
+                    cursor.execute(query, parameters or None)
+                    # The connection's extras may ask for rows as dictionaries.
+                    rows = [tuple(row.values() if isinstance(row, Mapping) else row) for row in cursor.fetchall()]
+                    return [column[0] for column in cursor.description], rows
+                finally:
+                    self._connection.rollback()
+        except Exception as error:  # The hook uses either of two drivers, which share no class of error.
+            transient = bool({"OperationalError", "InterfaceError"} & {cls.__name__ for cls in type(error).__mro__})
+            cause = f"PostgreSQL did not answer the guard: {' '.join(str(error).split()).rstrip('.')}."
+            raise ServiceError(cause, "Check the task's connection, then try again.", transient=transient) from error
+
+
+class Catalog:
+    """One database's objects and their dependents, by FQN."""
+
+    def __init__(self, session: Session, scope: PostgresScope) -> None:
+        self._session = session
+        self._prefix, self._home = parse_fqn(sendable_dataset(scope.namespace, scope.database).fqn)
+        self._databases = {name for (name,) in session.rows("SELECT datname::text FROM pg_catalog.pg_database")}
+        schemas = session.rows("SELECT nspname::text FROM pg_catalog.pg_namespace")
+        self._schemas: dict[str, set[str]] = {name: set() for (name,) in schemas}
+        for schema, name in session.rows(f"SELECT schema, name FROM ({_OBJECTS}) AS object"):
+            self._schemas.setdefault(schema, set()).add(name)
+        self._dependents: dict[tuple[str, ...], list[tuple[Any, ...]]] = defaultdict(list)
+        for row in session.rows(_DEPENDENTS):
+            self._dependents[row[:2]].append(row[2:])
+        self._children: dict[tuple[str, ...], list[tuple[str, ...]]] = defaultdict(list)
+        for row in session.rows(_CHILDREN):
+            self._children[row[:2]].append(row[2:])
+
+    def exists(self, fqn: str) -> bool | None:
+        """Tell whether a database, a schema or something in one exists, or ``None`` if this database cannot say."""
+        parts = self._on_server(fqn)
+        if parts and parts[0] != self._home[-1]:
+            return None if parts[0] in self._databases else False
+        if len(parts) < 2:
+            return None
+        return parts[1] in self._schemas and (len(parts) == 2 or parts[2] in self._schemas[parts[1]])
+
+    def real_name(self, fqn: str) -> str:
+        """Return a name of this database as PostgreSQL keeps it, which cuts a long one short."""
+        return self._fqn(self._path(fqn))
+
+    def members(self, fqn: str) -> list[str] | None:
+        """Return what a schema holds, or a table's partitions and heirs. ``None``: it holds nothing, by its nature."""
+        path = self._path(fqn)
+        found = [(path[0], name) for name in sorted(self._schemas.get(path[0], ()))] if len(path) == 1 else [path]
+        for parent in found:  # It grows as it is walked.
+            found += self._children.get(parent, ())
+        members = [self._fqn(member) for member in dict.fromkeys(found) if member != path]
+        return members if members or len(path) == 1 else None
+
+    def columns(self, fqn: str) -> list[str]:
+        """Return a table's or a view's columns, and none for anything else."""
+        path = self._path(fqn)
+        return [name for (name,) in self._session.rows(_COLUMNS, *path)] if len(path) == 2 else []
+
+    def has_column(self, fqn: str, column: str) -> bool:
+        """Tell whether a table has this column, in any letter case."""
+        return any(_same_column(column, name) for name in self.columns(fqn))
+
+    def reads(self, names: Iterable[str]) -> list[Read]:
+        """Return every dependency that leads on from these names, however far."""
+        found = [path for path in dict.fromkeys(map(self._path, names)) if len(path) == 2]
+        seen, reads = set(found), []
+        for source in found:  # It grows as it is walked.
+            for schema, name, kind, columns, whole_rows in self._dependents.get(source, ()):
+                use_of = functools.partial(_use, columns, whole_rows)
+                reads.append(Read(self._fqn(source), self._fqn((schema, name)), "views", kind, use_of=use_of))
+                if (schema, name) not in seen:
+                    seen.add((schema, name))
+                    found.append((schema, name))
+        return reads
+
+    def _on_server(self, fqn: str) -> list[str]:
+        """Return the database, schema and object in a name on this server, and nothing for any other name."""
+        try:
+            prefix, parts = parse_fqn(fqn)
+        except InputError:
+            return []
+        ours = prefix == self._prefix == "postgresql" and parts[0] == self._home[0]
+        return [_cut(part) for part in parts[1:]] if ours and len(parts) <= 4 else []
+
+    def _path(self, fqn: str) -> tuple[str, ...]:
+        parts = self._on_server(fqn)
+        return tuple(parts[1:]) if parts[:1] == self._home[-1:] else ()
+
+    def _fqn(self, path: Iterable[str]) -> str:
+        return canonical(build_fqn(self._prefix, *self._home, *path))
+
+
+def _cut(name: str) -> str:
+    return name.encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
+
+
+def _same_column(asked: str, real: str) -> bool:
+    return real.lower() in (_cut(asked).lower(), asked.partition(".")[0].lower())
+
+
+def _use(named: Collection[str], whole_rows: bool, column: str) -> ColumnUse:
+    if any(_same_column(column, name) for name in named):
+        return ColumnUse.NAMED
+    return ColumnUse.UNSURE if whole_rows else ColumnUse.UNUSED

@@ -1,0 +1,106 @@
+"""Adds what a PostgreSQL script destroys to its step, and what the database itself knows of it."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterable
+from datetime import date
+from typing import Any
+
+from airflow_dataplex_lineage import sql
+from airflow_dataplex_lineage.errors import ServiceError
+from airflow_dataplex_lineage.guard.pg_catalog import Catalog, Session
+from airflow_dataplex_lineage.guard.step import ANY_POSTGRES, Step
+from airflow_dataplex_lineage.impact.result import Gap
+from airflow_dataplex_lineage.impact.search import gap_from
+from airflow_dataplex_lineage.impact.waivers import Waiver
+
+
+def add_script(step: Step, text: str, hook: Any) -> None:
+    """Add a script, with its tables named as the OpenLineage provider names them for this hook's connection."""
+    if not (step.concerns(text, ANY_POSTGRES) or (step.has_targets and not step.lineage_only)):
+        return
+    from airflow.providers.openlineage.sqlparser import SQLParser
+
+    info = hook.get_openlineage_database_info(hook.connection)
+    namespace = SQLParser.create_namespace(info)
+    namespace = (step.settings.namespace_aliases or {}).get(namespace, namespace)
+    scope, catalog = sql.PostgresScope(namespace, info.database or hook.connection.login or "postgres"), None
+    with contextlib.closing(Session(hook, step.settings.audit_timeout)) as session:
+        try:
+            database, path = session.defaults()
+            scope = sql.PostgresScope(namespace, info.database or database, *path[:1])
+            if len(path) > 1:  # A bare name may mean a table in any of them.
+                schemas = ", ".join('"' + schema.replace('"', '""') + '"' for schema in path)
+                text = f"SET search_path TO {schemas}; {text}"
+            catalog = None if step.lineage_only else Catalog(session, scope)
+        except ServiceError as error:
+            step.request.gaps.append(gap_from(error))
+        script = sql.find_changes(text, scope)
+        if catalog:
+            script = _without_idle_cascades(script, text, scope, catalog)
+        routine = step.guard.routine
+        step.request.add_changes(
+            script.changes, script.unreadable + (script.unnamed if routine else []), routine=routine
+        )
+        step.waivers += _swaps(script)
+        if catalog:
+            try:
+                for change in step.replacements(script):
+                    _compare(step, change, session, catalog)
+                _confirm(step, catalog)
+            except ServiceError as error:
+                step.request.gaps.append(gap_from(error))
+
+
+def _without_idle_cascades(script: sql.Script, text: str, scope: sql.PostgresScope, catalog: Catalog) -> sql.Script:
+    """``DROP ... CASCADE`` and then ``CREATE`` is a plain replacement when nothing depends on the table."""
+    cascades = [change for change in script.changes if change.cascade]
+    if not cascades or any(change.kind not in ("table", "view", "materialized view") for change in cascades):
+        return script
+    if any(catalog.reads([name, *(catalog.members(name) or ())]) for name in {change.target for change in cascades}):
+        return script
+    plain = sql.find_changes(re.sub(r"(?i)\scascade(?=\s*(?:;|$))", " ", text), scope)
+    return plain if plain.unreadable == script.unreadable else script
+
+
+def _swaps(script: sql.Script) -> Iterable[Waiver]:
+    """A rename leaves a link from the new table to the one whose place it took, which must not stop the next swap."""
+    renamed = {change.target for change in script.changes if change.effect == "rename" and not change.column}
+    for change in script.changes if renamed else ():
+        if change.effect == "replace" and change.kind == "table" and change.query and change.scope:
+            for source in sql.read_query(change.query, change.scope).tables & renamed:
+                yield Waiver(change.target, "The renamed table takes its place in this step.", date.max, source)
+
+
+def _compare(step: Step, change: sql.Change, session: Session, catalog: Catalog) -> None:
+    if before := catalog.columns(change.target):
+        schema = change.scope.schema if isinstance(change.scope, sql.PostgresScope) else None
+        if change.query and (after := session.columns_of(change.query, schema)) is not None:
+            step.add_vanishing(change.target, before, after)
+        else:
+            step.note_not_compared(change.target, "they are not known until the script runs")
+
+
+def _confirm(step: Step, catalog: Catalog) -> None:
+    """Say which targets exist, what they hold and which views read them."""
+    request = step.request
+    targets = []
+    for target in request.targets:
+        exists = catalog.exists(target.name)
+        if exists:
+            target = target._replace(name=catalog.real_name(target.name))
+        if exists and target.column and not catalog.has_column(target.name, target.column):
+            if target.may_be_gone:
+                request.notes.append(f"{target} is already gone.")
+                continue
+            request.gaps.append(Gap(f"{target.name} has no column {target.column}.", "Check the column's name."))
+        targets.append(target)
+        if exists is not None:
+            request.exists[target.name] = exists
+        if exists and (members := catalog.members(target.name)) is not None:
+            request.members[target.name] = members
+    request.targets = targets
+    names = [target.name for target in targets]
+    request.reads += catalog.reads([*names, *(member for name in names for member in request.members.get(name, ()))])

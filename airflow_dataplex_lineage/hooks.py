@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow_dataplex_lineage.api.client import LineageApi
-from airflow_dataplex_lineage.compat import BaseHook
+from airflow_dataplex_lineage.compat import AirflowException, BaseHook
 from airflow_dataplex_lineage.credentials import connect
+from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.settings import Settings, check_keys
 
 if TYPE_CHECKING:
     from google.cloud.datacatalog_lineage_v1 import LineageClient
 
     from airflow_dataplex_lineage.api.connection import Connection
+    from airflow_dataplex_lineage.api.links import Link
+    from airflow_dataplex_lineage.compat import Context
+    from airflow_dataplex_lineage.delivery.tally import Tally
     from airflow_dataplex_lineage.impact.result import Fields, Impact, Trace
+    from airflow_dataplex_lineage.publishing.process import Step
+    from airflow_dataplex_lineage.publishing.rows import Problem, Row
 
 
 class DataplexLineageHook(LineageApi, BaseHook):
@@ -91,3 +99,112 @@ class DataplexLineageHook(LineageApi, BaseHook):
         from airflow_dataplex_lineage.impact.trace import fields
 
         return fields(self.connection, read_targets(self.connection.settings, [table], columns), to_origin=to_origin)
+
+    def record_lineage(
+        self,
+        sources: object,
+        targets: object,
+        *,
+        columns: object = None,
+        display_name: str | None = None,
+        attributes: Mapping[str, object] | None = None,
+        sql: str | None = None,
+        context: Context | None = None,
+    ) -> dict[str, object]:
+        """Link each source to each target, as ``DataplexRecordLineageOperator`` does, and return the same summary.
+
+        :param context: By default, that of the running task. Outside a task, each UTC date is one run.
+        """
+        from airflow_dataplex_lineage.publishing.steps import step_links
+
+        links = step_links(self.connection.settings, sources, targets, columns)
+        return self._publish(_step(display_name, context)._replace(attributes=attributes, sql=sql), links)
+
+    def import_fields(
+        self,
+        rows: object = None,
+        *,
+        sql: str | None = None,
+        conn_id: str | None = None,
+        hook_params: dict[str, Any] | None = None,
+        display_name: str | None = None,
+        attributes: Mapping[str, object] | None = None,
+        context: Context | None = None,
+    ) -> dict[str, object]:
+        """Publish field links, as ``DataplexImportFieldLineageOperator`` does, and return the same summary.
+
+        :param rows: Dicts, or a file as a local path or an ``ObjectStoragePath``. Or else give ``sql`` and ``conn_id``.
+        """
+        from airflow_dataplex_lineage.publishing import reading
+        from airflow_dataplex_lineage.publishing.rows import links_from_rows
+
+        self.parent()  # A missing setting is reported before a long query, not after it.
+        found: Iterable[Row | Problem]
+        if rows is None and sql and conn_id:
+            found, origin = _query(conn_id, hook_params, sql), f"the query on {conn_id}"
+        elif rows is None or sql or conn_id:
+            raise InputError("Give the rows one way: as a file, or as sql together with conn_id.")
+        elif isinstance(rows, Iterable) and not isinstance(rows, str):
+            found, origin = reading.read_objects(rows), "the input"
+        else:
+            found, origin = reading.read_file(Path(rows) if isinstance(rows, str) else rows), str(rows)
+        links = links_from_rows(found, self.connection.settings, origin)
+        return self._publish(_step(display_name, context)._replace(attributes=attributes), links)
+
+    def emit_events(self, events: Iterable[object]) -> Tally:
+        """Send OpenLineage events, as objects or dicts, as the transport would. See ``undelivered`` in the result."""
+        from airflow_dataplex_lineage.delivery.bulk import send_events
+
+        return send_events(self.connection, events, progress=self.log.info)
+
+    def replay(self, *, refused: bool = False) -> Tally:
+        """Send what is spooled: in the hook's ``spool`` if it was given one, and else in all of this installation's.
+
+        :param refused: Also try again the events that the service refused.
+        """
+        from airflow_dataplex_lineage.delivery.bulk import replay
+
+        everywhere = not self._settings.get("spool")
+        return replay(self.connection, refused=refused, everywhere=everywhere, progress=self.log.info)
+
+    def _publish(self, step: Step, links: Iterable[Link]) -> dict[str, object]:
+        from airflow_dataplex_lineage.publishing.publish import publish
+
+        published = publish(self, step, links, self.log.info)
+        self.log.info("%s", published)
+        return published.as_dict()
+
+
+def _step(display_name: str | None, context: Any) -> Step:
+    """Tie what is published to the task, and to its DAG run."""
+    from airflow.providers.common.compat.sdk import get_current_context
+
+    from airflow_dataplex_lineage.publishing.process import Step
+
+    if context is None:
+        # Outside a task, Airflow 3 raises the first and Airflow 2 the second.
+        with contextlib.suppress(RuntimeError, AirflowException):
+            context = get_current_context()
+    known = context or {}
+    task, index = known.get("task"), getattr(known.get("ti"), "map_index", None)
+    owner = f"{task.dag_id}.{task.task_id}" if task else ""
+    run = known.get("run_id", "") + (f" map {index}" if index is not None and index >= 0 else "")
+    return Step(str(display_name or owner or "Custom step"), owner, run)
+
+
+def _query(conn_id: str, hook_params: dict[str, Any] | None, sql: str) -> list[Row | Problem]:
+    from airflow.providers.common.sql.hooks.sql import DbApiHook
+
+    from airflow_dataplex_lineage.publishing.reading import read_cursor
+
+    database = BaseHook.get_connection(conn_id).get_hook(hook_params=hook_params)
+    if not isinstance(database, DbApiHook):
+        raise InputError(f"The connection {conn_id!r} runs no SQL. Give conn_id a database's connection.")
+    # Kept here, as hooks differ in what they make of a handler's result.
+    results: list[list[Row | Problem]] = []
+    database.run(sql, handler=lambda cursor: results.append(read_cursor(cursor)) if cursor.description else None)
+    if not results:
+        raise InputError(
+            "The SQL returns no table. End it with a SELECT of source, source_field, target, target_field."
+        )
+    return results[-1]

@@ -14,12 +14,14 @@ from airflow_dataplex_lineage.names.bigquery import (
 )
 from airflow_dataplex_lineage.names.fqn import MAX_FQN_LENGTH, PREFIXES, build_fqn, parse_fqn, quote
 from airflow_dataplex_lineage.names.openlineage import Dataset, sendable_dataset, service_fqn
+from airflow_dataplex_lineage.names.resources import RESOURCE_KINDS, describe, resource_fqn, tidy_title
 from airflow_dataplex_lineage.names.spellings import canonical, spellings, synonyms
 from airflow_dataplex_lineage.names.targets import Target, is_container, parse_target, parse_targets
 
 __all__ = [
     "MAX_FQN_LENGTH",
     "PREFIXES",
+    "RESOURCE_KINDS",
     "BigQueryName",
     "Dataset",
     "Target",
@@ -27,6 +29,7 @@ __all__ = [
     "build_fqn",
     "canonical",
     "covers",
+    "describe",
     "is_container",
     "is_scratch",
     "is_shard",
@@ -34,10 +37,12 @@ __all__ = [
     "parse_target",
     "parse_targets",
     "quote",
+    "resource_fqn",
     "sendable_dataset",
     "service_fqn",
     "shard_family",
     "spellings",
     "split_table_id",
     "synonyms",
+    "tidy_title",
 ]

@@ -1,0 +1,1 @@
+"""Publishes lineage that nothing else reports: custom steps, and field links from BI and ETL tools."""

@@ -1,0 +1,142 @@
+"""The process and the run that published links are filed under."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import re
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+from airflow_dataplex_lineage.api import native
+from airflow_dataplex_lineage.api.client import LineageApi
+from airflow_dataplex_lineage.delivery.facets import MAX_DISPLAY_NAME, shorten
+from airflow_dataplex_lineage.delivery.plain import plain
+from airflow_dataplex_lineage.errors import InputError, ServiceError
+from airflow_dataplex_lineage.publishing.steps import items
+
+MAX_ATTRIBUTES = 100
+#: Characters of SQL. It is there to be read in the console, and must not push a request over any limit.
+MAX_SQL = 100_000
+_PROCESS = re.compile(r"(?:projects/[^/]+/locations/[^/]+/processes/)?[A-Za-z0-9_:.-]{1,200}")
+
+
+class Step(NamedTuple):
+    """Who publishes, and on what occasion."""
+
+    name: str
+    """The display name."""
+    owner: str = ""
+    """Keeps apart steps of one name: the DAG and the task."""
+    run: str = ""
+    """Calls that share it are retries of each other. By default it is the UTC date."""
+    attributes: Mapping[str, object] | None = None
+    sql: str | None = None
+
+
+class Run(NamedTuple):
+    """An open run."""
+
+    process: str
+    message: dict[str, Any]
+    when: datetime
+    """The time of its events. A retry gets that of the first try, and so repeats the same ids."""
+
+    @property
+    def name(self) -> str:
+        """The resource name."""
+        return str(self.message["name"])
+
+
+def open_run(api: LineageApi, step: Step) -> Run:
+    """Create the step's process and run, or take up those that an earlier try made.
+
+    Neither is created under a fixed request id: after a deletion, the service would repeat its old answer and create
+    nothing. Their fixed names make a resend harmless.
+    """
+    process = _put_process(api, step)
+    now = datetime.now(UTC)
+    occasion = step.run or now.date().isoformat()
+    name = f"{process}/runs/{native.resource_id(occasion)}"
+    run = {"name": name, "display_name": display_name(occasion), "start_time": now, "state": "STARTED"}
+    started = now
+    if not native.is_new(functools.partial(api.create_run, process, run)):
+        with _unless_denied():
+            earlier = api.get_run(name)
+            started = type(earlier).pb(earlier).start_time.ToDatetime(UTC)
+            run |= {"start_time": started, "attributes": _stored_attributes(earlier)}
+    # A task that is cleared days later is no retry: its links need their 30 days anew.
+    return Run(process, run, started + timedelta(days=max(0, (now - started).days)))
+
+
+def close_run(api: LineageApi, run: Run, state: str) -> None:
+    """End a run as ``COMPLETED`` or ``FAILED``."""
+    with _unless_denied():
+        api.update_run(run.message | {"state": state, "end_time": max(datetime.now(UTC), run.when)})
+
+
+def delete_processes(api: LineageApi, given: object) -> dict[str, list[str]]:
+    """Delete processes, each by resource name or by id, and list their names under ``deleted`` or ``missing``."""
+    wanted = [name.strip() if isinstance(name, str) else name for name in items(given)]
+    for name in wanted or [given]:
+        if not (isinstance(name, str) and _PROCESS.fullmatch(name)):
+            raise InputError(
+                f"{name!r} is not a process. Give the name that publishing it returned, "
+                "projects/P/locations/L/processes/ID, or its ID."
+            )
+    outcome: dict[str, list[str]] = {"deleted": [], "missing": []}
+    for name in (name if "/" in name else f"{api.parent()}/processes/{name}" for name in wanted):
+        try:
+            api.delete_process(name)
+            outcome["deleted"].append(name)
+        except ServiceError as error:
+            if error.status != 404:
+                raise
+            outcome["missing"].append(name)
+    return outcome
+
+
+def _put_process(api: LineageApi, step: Step) -> str:
+    attributes = _attributes(step)
+    name = f"{api.parent()}/processes/{native.resource_id(step.name, step.owner)}"
+    process = {"name": name, "display_name": display_name(step.name), "origin": native.ORIGIN, "attributes": attributes}
+    if not native.is_new(functools.partial(api.create_process, process)):
+        # An update replaces the whole process, so what others added is carried over. SQL stays only while it is given.
+        with _unless_denied():
+            stored = _stored_attributes(api.get_process(name))
+            others = [(key, value) for key, value in stored.items() if key not in attributes and key != "sql"]
+            api.update_process(process | {"attributes": dict(others[: MAX_ATTRIBUTES - len(attributes)]) | attributes})
+    return name
+
+
+def _attributes(step: Step) -> dict[str, Any]:
+    if not isinstance(step.attributes or {}, Mapping) or not isinstance(step.sql or "", str):
+        raise InputError("Give attributes as a dict, such as {'team': 'finance'}, and sql as one text.")
+    attributes: dict[str, Any] = plain(step.attributes or {})
+    if step.sql:
+        attributes["sql"] = plain(step.sql if len(step.sql) <= MAX_SQL else f"{step.sql[:MAX_SQL]}\n-- (cut short)")
+    if len(attributes) > MAX_ATTRIBUTES:
+        raise InputError(
+            f"A process holds at most {MAX_ATTRIBUTES} attributes, sql included, not {len(attributes)}. "
+            "Leave some out, or nest them under one key."
+        )
+    return attributes
+
+
+def _stored_attributes(resource: Any) -> dict[str, Any]:
+    return dict(type(resource).to_dict(resource)["attributes"])
+
+
+@contextlib.contextmanager
+def _unless_denied() -> Iterator[None]:
+    """An account that may only create can still publish its links."""
+    try:
+        yield
+    except ServiceError as error:
+        if error.status != 403:
+            raise
+
+
+def display_name(wanted: str) -> str:
+    return shorten(re.sub(r"[^\w :&.-]", "_", wanted), MAX_DISPLAY_NAME)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from airflow_dataplex_lineage.sql.tokens import CannotReadError, Cursor
@@ -30,6 +31,8 @@ KINDS = {
     "domain": "type",
 }
 RELATIONS = ("table", "view", "materialized view")
+_SERIALS = {"smallserial": "smallint", "serial": "integer", "bigserial": "bigint"}  # A CAST knows none of them.
+_WITH_DATA = re.compile(r"(?<=[\s)])with\s++(?:no\s++)?data\s*+\Z")
 _CONSTRAINTS = ("primary key", "foreign key", "constraint", "unique", "check", "exclude using")
 _AFTER_A_TYPE = ("not", "null", "default", "options", "collate", "primary", "references", "constraint", "unique",
                  "check", "generated")  # fmt: skip
@@ -75,7 +78,10 @@ def read_definition(cursor: Cursor) -> Definition:
     cursor.skip_to("as")
     if cursor.accept("as replica of"):
         return Definition(None, None, cursor)
-    return Definition(columns, cursor if cursor.accept("as") else None, None)
+    if not cursor.accept("as"):
+        return Definition(columns, None, None)
+    clause = _WITH_DATA.search(cursor.source.code, cursor.start, cursor.end) if cursor.source.postgres else None
+    return Definition(columns, Cursor(cursor.source, cursor.start, clause.start()) if clause else cursor, None)
 
 
 def schema_query(definition: Definition) -> str | None:
@@ -112,6 +118,10 @@ def _written(cursor: Cursor) -> str:
     return cursor.source.text[cursor.start : cursor.after]
 
 
+def _type_word(cursor: Cursor) -> str:
+    return (cursor.source.postgres and _SERIALS.get(cursor.token)) or _written(cursor)
+
+
 def _type(cursor: Cursor) -> str:
     """Read up to the next column, and keep only what a CAST accepts: no lengths, options or constraints."""
     words: list[str] = []
@@ -125,8 +135,8 @@ def _type(cursor: Cursor) -> str:
         elif token in _AFTER_A_TYPE and words[-1:] not in (["<"], [","]):
             is_type = False
         if is_type and token != "(":
-            words.append(_written(cursor))
+            words.append("[]" if token == "[" else _type_word(cursor))
         cursor.skip()
     if depth:
         raise CannotReadError("A type is never closed.")
-    return " ".join(words).replace(" < ", "<").replace(" >", ">").replace(" ,", ",")
+    return " ".join(words).replace(" < ", "<").replace(" >", ">").replace(" ,", ",").replace(" []", "[]")

@@ -63,6 +63,14 @@ DROP TABLE b_old CASCADE
 --> 3 routine drop db.public.b_old
 --> 3 breaking drop db.public.b
 
+-- # the query of a re-create is one that PostgreSQL can run
+DROP TABLE a; CREATE TABLE a (id bigserial PRIMARY KEY, tags varchar(9)[] DEFAULT '{}', n int CHECK (n > 0));
+DROP TABLE b; CREATE TABLE b AS SELECT 1 AS x WITH NO DATA
+--> 1 routine replace db.public.a
+--> query SELECT CAST(NULL AS bigint) AS id, CAST(NULL AS varchar[]) AS tags, CAST(NULL AS int) AS n
+--> 2 routine replace db.public.b
+--> query SELECT 1 AS x
+
 -- # a rollback undoes a re-create
 DROP TABLE a; BEGIN; CREATE TABLE a (x int); ROLLBACK;
 BEGIN; DROP TABLE b; SAVEPOINT s; CREATE TABLE b (x int); ROLLBACK TO s; COMMIT;

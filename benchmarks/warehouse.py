@@ -24,7 +24,7 @@ WITH recent AS (
 SELECT id, email, SUM(total) AS total, COUNT(DISTINCT customer) AS customers FROM recent GROUP BY id, email
 """
 
-# What people write by hand: fetch every view and parse it, then ask job history about each table.
+# What people write by hand: fetch every view and parse it, then ask job history who read the tables.
 BY_HAND = """
 import sys, sqlglot
 from google.auth.credentials import AnonymousCredentials
@@ -36,11 +36,10 @@ found = sum(
     any(table.name in wanted for table in sqlglot.parse_one(row[0], read="bigquery").find_all(sqlglot.exp.Table))
     for row in views
 )
-for name in wanted:
-    found += len(list(client.query_and_wait(
-        "SELECT j.user_email, COUNT(*) AS jobs FROM `region-us`.INFORMATION_SCHEMA.JOBS_BY_ORGANIZATION AS j, "
-        f"UNNEST(j.referenced_tables) AS r WHERE r.table_id = '{name}' GROUP BY j.user_email"
-    )))
+found += len(list(client.query_and_wait(
+    "SELECT r.table_id, j.user_email, COUNT(*) AS jobs FROM `region-us`.INFORMATION_SCHEMA.JOBS_BY_ORGANIZATION AS j, "
+    f"UNNEST(j.referenced_tables) AS r WHERE r.table_id IN {tuple([*wanted, ''])} GROUP BY r.table_id, j.user_email"
+)))
 print(found)
 """
 

@@ -86,6 +86,17 @@ def test_retiring_a_table_after_a_backfill_takes_one_waiver(shop, impact, seed_l
     assert outcome(impact("--waivers", waivers, target="shop.raw.orders_v1")) == ("clear", [])
 
 
+def test_a_waived_view_takes_its_readers_with_it_but_not_those_of_the_table(shop, impact, tmp_path):
+    shop.view("shop.mart.v", SELECT)
+    shop.job("SELECT id FROM shop.mart.v")
+    (waivers := tmp_path / "waivers.yaml").write_text(
+        "- {consumer: shop.mart.v, reason: moves too, expires: 2999-01-01}"
+    )
+    assert outcome(impact("--waivers", waivers)) == ("clear", [])
+    shop.job("SELECT id FROM shop.mart.v JOIN shop.raw.orders USING (id)")
+    assert outcome(impact("--waivers", waivers)) == ("blocked", [ANA])
+
+
 def test_one_consumer_found_three_ways_is_one_row(shop, impact, seed_links):
     shop.view("shop.mart.v", SELECT)
     shop.job(SELECT, writes="shop.mart.v", statement_type="CREATE_VIEW")

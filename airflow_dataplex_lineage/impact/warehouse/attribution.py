@@ -9,7 +9,7 @@ from typing import Any
 
 from airflow_dataplex_lineage.impact.warehouse.catalog import Catalog
 from airflow_dataplex_lineage.impact.warehouse.definitions import Definitions
-from airflow_dataplex_lineage.impact.warehouse.history import fqn_of
+from airflow_dataplex_lineage.impact.warehouse.history import VARYING, fqn_of
 from airflow_dataplex_lineage.impact.warehouse.matching import (
     UNKNOWN_DATASET,
     Match,
@@ -32,7 +32,7 @@ _DEFINES_A_VIEW = {"CREATE_VIEW": "view", "CREATE_MATERIALIZED_VIEW": "materiali
 class Attribution:
     """Counts the rows of one search.
 
-    :param by_sql: The wanted tables whose readers are decided by their SQL: views, and tables with audited columns.
+    :param by_sql: The wanted tables whose readers are decided by their SQL: such as views.
     :param bases: For each wanted view, the tables under it, where they can be told.
     """
 
@@ -102,9 +102,10 @@ class Attribution:
                 continue
             if not self._deadline.left():
                 raise self._deadline.missed("reading the SQL of jobs")
-            if (row.project, text) not in queries:
-                queries[row.project, text] = parse(text, row.project, UNKNOWN_DATASET)
-            pending.append((row, queries[row.project, text], named))
+            shape = (row.project, re.sub(VARYING, "", text))
+            if shape not in queries:
+                queries[shape] = parse(text, row.project, UNKNOWN_DATASET)
+            pending.append((row, queries[shape], named))
         self.prepare(row for row, _, _ in pending)
         if self._by_sql:
             self._definitions.load(name for query in queries.values() for name in names_in(query))

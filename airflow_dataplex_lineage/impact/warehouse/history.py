@@ -47,8 +47,10 @@ _TOTALS = "COUNT(*) AS jobs, MAX(creation_time) AS last_seen"
 _SOURCE = "CONCAT(r.project_id, '.', r.dataset_id, '.', REGEXP_REPLACE(r.table_id, '[$@].*', ''))"
 # BigQuery once documented that the list of referenced tables stops at 50, so a list that long is not trusted.
 _CROWDED = "ARRAY_LENGTH(j.referenced_tables) >= 50"
-_SOURCE_IS_WANTED = f"""LOWER(CONCAT(r.project_id, '.', r.dataset_id)) IN UNNEST(@datasets)
-      AND (ENDS_WITH(r.table_id, '*') OR LOWER({_SOURCE}) IN UNNEST(@tables))"""
+# A subquery can be joined by hash, where a bare UNNEST is searched from its start for every job.
+_TABLES, _DATASETS, _BASES = (f"(SELECT id FROM UNNEST(@{name}) AS id)" for name in ("tables", "datasets", "bases"))
+_SOURCE_IS_WANTED = f"""LOWER(CONCAT(r.project_id, '.', r.dataset_id)) IN {_DATASETS}
+      AND (ENDS_WITH(r.table_id, '*') OR LOWER({_SOURCE}) IN {_TABLES})"""
 
 _USES = f"""
 SELECT {_GROUP}, source, {_TOTALS}
@@ -59,7 +61,7 @@ FROM (
   UNION ALL
   SELECT {_ORIGIN}, CAST(NULL AS STRING) AS source
   FROM {{jobs}} AS j
-  WHERE {_COUNTS} AND LOWER(REGEXP_REPLACE({_WRITTEN}, '[$].*', '')) IN UNNEST(@tables)
+  WHERE {_COUNTS} AND LOWER(REGEXP_REPLACE({_WRITTEN}, '[$].*', '')) IN {_TABLES}
   UNION ALL
   SELECT {_ORIGIN}, '' AS source FROM {{jobs}} AS j WHERE {_COUNTS} AND {_CROWDED}
 ) AS uses
@@ -80,23 +82,25 @@ FROM (
 ) AS transfers
 GROUP BY project, principal, job_type, marks, id_mark, series"""
 
-# Texts that differ only in a date, a compared number or Looker's comment count as one.
-_VARYING = r"""-- Looker Query Context '[^']*'|'[0-9][0-9:.TZ +-]*'|"[0-9][0-9:.TZ +-]*"|[=<>] *[0-9]+"""
+#: Texts that differ only in a date, a compared number or Looker's comment count as one.
+VARYING = r"""-- Looker Query Context '[^']*'|'[0-9][0-9:.TZ +-]*'|"[0-9][0-9:.TZ +-]*"|[=<>] *[0-9]+"""
+_REFERRING = f"""
+    OR j.job_id IN (
+      SELECT j.job_id FROM {{jobs}} AS j, UNNEST(j.referenced_tables) AS r
+      WHERE j.creation_time >= @since AND (({_SOURCE_IS_WANTED})
+        OR (LOWER({_SOURCE}) IN {_BASES} AND NOT REGEXP_CONTAINS(LOWER(j.query), @base_names))))"""
 _TEXTS = f"""
 SELECT {_GROUP}, sources, cached, crowded, MAX(base_count) AS bases, MAX(query) AS sql_text, {_TOTALS}
 FROM (
   SELECT {_ORIGIN}, j.query, IFNULL(j.cache_hit, FALSE) AS cached, IFNULL({_CROWDED}, FALSE) AS crowded,
-    REGEXP_REPLACE(j.query, @varying, '') AS shape,
     (SELECT STRING_AGG({_SOURCE}, ',') FROM UNNEST(j.referenced_tables) AS r WHERE {_SOURCE_IS_WANTED}) AS sources,
-    (SELECT COUNT(*) FROM UNNEST(j.referenced_tables) AS r WHERE LOWER({_SOURCE}) IN UNNEST(@bases)) AS base_count
+    (SELECT COUNT(*) FROM UNNEST(j.referenced_tables) AS r WHERE LOWER({_SOURCE}) IN {_BASES}) AS base_count
   FROM {{jobs}} AS j
   WHERE {_SUCCEEDED} AND j.job_type = 'QUERY' AND (NOT ({_IS_SCRIPT}) OR REGEXP_CONTAINS(LOWER(j.query), @routines))
+    AND (REGEXP_CONTAINS(LOWER(j.query), @names)
+    OR ((j.cache_hit OR {_CROWDED}) AND REGEXP_CONTAINS(LOWER(j.query), @cached_names)){_REFERRING})
 ) AS queries
-WHERE sources IS NOT NULL
-  OR REGEXP_CONTAINS(LOWER(query), @names)
-  OR ((cached OR crowded) AND REGEXP_CONTAINS(LOWER(query), @cached_names))
-  OR (base_count > 0 AND NOT REGEXP_CONTAINS(LOWER(query), @base_names))
-GROUP BY {_GROUP}, sources, cached, crowded, shape
+GROUP BY {_GROUP}, sources, cached, crowded, REGEXP_REPLACE(query, @varying, '')
 ORDER BY cached, last_seen DESC
 LIMIT {MOST_TEXTS + 1}"""
 
@@ -154,13 +158,13 @@ class History:
         parameters: dict[str, Parameter] = {
             **_filter(in_full),
             "bases": _ids(bases),
-            "varying": _VARYING,
+            "varying": VARYING,
             "names": _any_table(in_full),
             "routines": _any_table(name for name in in_full if name.subtype),  # A CALL shows only in its script.
             "cached_names": _any_table(if_cached),
             "base_names": _any_of(qualified),
         }
-        return self._rows(_TEXTS, place, parameters)
+        return self._rows(_TEXTS if in_full else _TEXTS.replace(_REFERRING, ""), place, parameters)
 
     def _rows(self, sql: str, place: Place, parameters: dict[str, Parameter]) -> list[Any]:
         warehouse, (project, region) = self._catalog.warehouse, place

@@ -67,7 +67,7 @@ class JobSearch:
         asked = single_objects([*tables, *column_tables])
         new = {t: name for t, name in asked.items() if t not in self._done or (t in for_columns and not self._done[t])}
         if new:
-            self._tally.forget(new.keys() & self._done.keys())
+            self._tally.forget(set(new))
             self._done |= {table: table in for_columns for table in new}
             self._search(new, for_columns & new.keys())
         return Findings(
@@ -113,7 +113,9 @@ class JobSearch:
         ]
         self._definitions.load(unlisted)
         bases = {view: list(filter(None, map(bigquery_name, self._definitions.bases(view)))) for view in unlisted}
-        wanted, by_sql = Wanted(names, self._catalog), for_columns | bases.keys()
+        # A waived view takes its readers with it, and only their SQL shows that they came through it.
+        by_sql = set(names) if self._catalog.settings.waivers else for_columns | bases.keys()
+        wanted = Wanted(names, self._catalog)
         return _Round(
             wanted, by_sql, bases, Attribution(self._catalog, self._definitions, self._tally, wanted, by_sql, bases)
         )

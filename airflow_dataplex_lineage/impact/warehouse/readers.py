@@ -109,7 +109,7 @@ class Tally:
         _add(self._writes.setdefault((table, actor.description), _Sum(last_seen)), jobs, last_seen)
 
     def forget(self, tables: set[str]) -> None:
-        """Drop what is known of tables that are about to be searched again."""
+        """Drop what is known of tables that are about to be searched, so that no job counts twice."""
         self._reads = {key: total for key, total in self._reads.items() if key.match.table not in tables}
         self._writes = {key: total for key, total in self._writes.items() if key[0] not in tables}
 

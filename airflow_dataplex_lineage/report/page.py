@@ -15,6 +15,7 @@ from importlib import resources
 from typing import Any
 
 from airflow_dataplex_lineage.impact.result import Consumer, Fields, Impact, SetAside, TracedLink
+from airflow_dataplex_lineage.names import describe
 from airflow_dataplex_lineage.report import wording
 from airflow_dataplex_lineage.report.model import Node, Result, counts, flows_outwards, tree
 from airflow_dataplex_lineage.report.wording import plain
@@ -118,6 +119,8 @@ def _node_data(nodes: list[Node], result: Result) -> list[dict[str, Any]]:
             places[node] = len(data)
             status = "node" if node.depth else "field" if isinstance(result, Fields) else "target"
             data.append({"name": plain(node.name), "depth": node.depth, "status": status})
+            if (resource := describe(node.name))[0]:
+                data[-1]["kind"], data[-1]["label"] = map(plain, resource)
         entry = data[places[node.first or node]]
         if node.parent and node.first:
             entry.setdefault("also", []).append(places[node.parent])

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from airflow_dataplex_lineage.impact.result import Fields, FieldSource, Impact, Trace, TracedLink
+from airflow_dataplex_lineage.names import describe
 from airflow_dataplex_lineage.report import wording
 from airflow_dataplex_lineage.report.documents import jsonable
 from airflow_dataplex_lineage.report.model import Result
@@ -39,11 +40,14 @@ def to_csv(result: Result) -> str:
 def readable(result: Trace | Fields) -> tuple[list[str], list[list[str]]]:
     """Return the header and the unescaped rows of a table of links or field sources, without empty columns."""
     if isinstance(result, Fields):
-        header = ["Field", "Source table", "Source field", "Dependency", "Depth"]
+        header = ["Field", "Source table", "Source field", "Dependency", "Depth", "Source is"]
         rows = [
-            [s.field, s.source_table, s.source_field or "", wording.dependency(s.dependency), str(s.depth)]
+            [
+                *(s.field, s.source_table, s.source_field or "", wording.dependency(s.dependency), str(s.depth)),
+                " ".join(describe(s.source_table)).strip(),
+            ]
             if s.source_table
-            else [s.field, "(none known)", "", "", ""]
+            else [s.field, "(none known)", "", "", "", ""]
             for s in result.sources
         ]
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
 from airflow_dataplex_lineage.impact.result import CERTAIN, Consumer, Fields, Impact, SetAside, Trace
@@ -101,7 +102,13 @@ def _table(header: Sequence[str], rows: list[list[str]]) -> Iterator[Line]:
     if not rows:
         return
     cells = [list(header), *([plain(cell) for cell in row] for row in rows)]
-    widths = [min(max(map(len, column)), _CELL_WIDTH) for column in zip(*cells, strict=True)]
+    widths = [min(max(map(_width, column)), _CELL_WIDTH) for column in zip(*cells, strict=True)]
     yield []
     for row in cells:
-        yield [("  ".join(map(str.ljust, row, widths)).rstrip(), "bold" if row is cells[0] else "")]
+        padded = (cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
+        yield [("  ".join(padded).rstrip(), "bold" if row is cells[0] else "")]
+
+
+def _width(text: str) -> int:
+    """A Chinese character fills two places of a terminal."""
+    return len(text) + (0 if text.isascii() else sum(unicodedata.east_asian_width(c) in "WF" for c in text))

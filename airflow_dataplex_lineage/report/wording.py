@@ -16,6 +16,7 @@ from airflow_dataplex_lineage.impact.result import (
     Trace,
     Verdict,
 )
+from airflow_dataplex_lineage.names import describe
 from airflow_dataplex_lineage.report.model import Node, Result, counts, cut, reached
 
 _NAMED = 3
@@ -159,7 +160,7 @@ def facts(node: Node) -> list[str]:
     if isinstance(found, Consumer):
         words = [found.certainty, found.kind, " + ".join(found.evidence), seen]
     else:
-        words = [dependency(found.dependency), seen]
+        words = [describe(node.name)[0], dependency(found.dependency), seen]
     return [word for word in words if word]
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -60,6 +61,13 @@ def test_names_and_fields_can_be_typed_back(import_fields, command):
     assert "订单 金额" in command("fields", METRIC, "--column", "Avg. 金额").out
 
 
+def test_traces_and_field_searches_show_kinds_and_titles(import_fields, command):
+    import_fields(SHOP)
+    assert f"{METRIC}  [metric" in command("trace", "shop.raw.orders").out
+    assert "| metric 客单价 |" in command("fields", CARD, "--format", "markdown").out
+    assert re.search(r'"kind": ?"card", ?"label": ?"Q1.Sales"', command("trace", METRIC, "--format", "html").out)
+
+
 def test_where_column_links_are_dropped_a_column_audit_is_unknown(import_fields, command, lineage_emulator):
     lineage_emulator.faults.column_links = False
     import_fields(SHOP)
@@ -114,7 +122,7 @@ def test_ids_tell_equal_titles_apart_and_join_unequal_ones():
     header = "source,target,kind,source_id,target_id\n"
     links = read(f"{header}a.b.c,Sales,card,,t1:7\na.b.c,Sales,card,,t2:7\nSales,Board,dashboard,t2:7,\n")
     assert links[0].target != links[1].target == links[2].source
-    links = read(f"{header}a.b.c,orders.xlsx,dataset,,1\na.b.d,orders.xlsx (old),dataset,,1\n")
+    links = read(f"{header}a.b.c,orders.xlsx,dataset,,1.0\na.b.d,orders.xlsx (old),dataset,,1\n")
     assert {link.target for link in links} == {"custom:bi/dataset@1/orders.xlsx"}
 
 

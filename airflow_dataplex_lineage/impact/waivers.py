@@ -142,7 +142,8 @@ def _from_file(path: Path) -> list[Waiver]:
     except OSError as error:
         raise InputError(f"Cannot read the waiver file {path}: {error.strerror}. Give its full path.") from error
     except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"The waiver file {path} is not YAML: {error}. Put a glob in quotes.") from error
+        remedy = "Indent with spaces, put an ordinary space after each colon, and put a glob in quotes."
+        raise InputError(f"The waiver file {path} is not YAML: {error}\n{remedy}") from error
     # Nodes, not values: they know their lines, and keep `no` and `2027-03-31` as the text that was typed.
     if isinstance(document, yaml.MappingNode) and [str(key.value).lower() for key, _ in document.value] == ["waivers"]:
         document = document.value[0][1]

@@ -211,7 +211,13 @@ class _Names:
 
 
 def _ends(row: Row) -> tuple[_End, _End]:
-    return _End(row.source, row.source_id, row.source_kind.lower()), _End(row.target, row.target_id, row.kind.lower())
+    source = _End(row.source, _identifier(row.source_id), row.source_kind.lower())
+    return source, _End(row.target, _identifier(row.target_id), row.kind.lower())
+
+
+def _identifier(text: str) -> str:
+    """A data frame writes a column of whole numbers with gaps as 77.0."""
+    return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
 
 
 @functools.lru_cache(2**14)

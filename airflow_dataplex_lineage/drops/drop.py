@@ -1,0 +1,197 @@
+"""The safe drop: every backup, then the receipt, then each drop. It can be killed anywhere and run again."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import logging
+import re
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from airflow_dataplex_lineage import report
+from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.drops import backup, document, plan
+from airflow_dataplex_lineage.drops.document import Receipt
+from airflow_dataplex_lineage.drops.entries import Entry, name_in_bigquery
+from airflow_dataplex_lineage.drops.objects import Objects, Resource, side_by_side
+from airflow_dataplex_lineage.drops.receipts import ReceiptStore
+from airflow_dataplex_lineage.errors import InputError, ServiceError
+from airflow_dataplex_lineage.impact.result import Impact
+from airflow_dataplex_lineage.names import Target, covers
+
+
+class SafeDrop:
+    """One try of one task run. Building it only looks: at BigQuery, and at the receipt of any earlier try.
+
+    :param task: Names the task run, and so its receipt: ``dag_id``, ``run_id``, ``task_id`` and ``map_index``.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        targets: Sequence[Target],
+        task: Mapping[str, Any],
+        *,
+        with_backup: bool,
+        log: logging.Logger,
+    ) -> None:
+        self._settings, self._targets = connection.settings, targets
+        self._with_backup, self._log = with_backup, log
+        self._objects, self._store, self._key = Objects(connection), ReceiptStore(connection), _key(task)
+        path = f"{self._store.where}/{self._key}"
+        stored = self._store.read(self._key)
+        #: What earlier tries of this task run have left.
+        self.earlier = None if stored is None else document.load(stored, path)
+        self.found = plan.survey(self._objects, targets)
+        listed = self.earlier.objects if self.earlier else []
+        self._done = [entry for entry, gone in zip(listed, side_by_side(self._is_gone, listed), strict=True) if gone]
+        self._unexplained = [target for target in self.found.missing if not self._was_dropped(target)]
+        self.receipt = Receipt(path, self._settings.project_id, dict(task), objects=list(self._done))
+        if self.earlier:
+            self.receipt.audits += self.earlier.audits
+            self.receipt.earlier_receipts += self.earlier.earlier_receipts
+        if with_backup:
+            plan.place_backups(self._objects, self._settings, self.found.entries)
+
+    @property
+    def needs_audit(self) -> bool:
+        """False only when this task run's own receipt accounts for every target being gone."""
+        return bool(self.found.entries or self._unexplained)
+
+    def audit_targets(self) -> list[Target]:
+        """Return what to audit. A name may be missing only if an earlier try dropped it."""
+        excused = set(self.found.missing) - set(self._unexplained)
+        targets = [target._replace(may_be_gone=target in excused) for target in self._targets]
+        if self._settings.evidence == ("lineage",):  # Such an audit does not list a dataset or respell a name.
+            for entry in self.found.entries:
+                targets += [Target(entry.name, column) for column in entry.columns] or [Target(entry.name)]
+        return targets
+
+    def rehearse(self, impact: Impact | None) -> Receipt:
+        """Make every check that changes nothing, and return the receipt that a real run would start with."""
+        self._prepare(impact)
+        for entry in self.found.entries:
+            self._log.info("Dry run: would drop the %s. %s", entry, _describe_backup(entry))
+        return dataclasses.replace(self.receipt, state="planned")
+
+    def carry_out(self, impact: Impact | None, announce: Callable[[Receipt], None]) -> Receipt:
+        """Back up and drop, once an audit has said yes.
+
+        :param announce: Called with the stored receipt before the first drop, and again after the last.
+        """
+        seen, entries = self._prepare(impact), self.found.entries
+        if self._with_backup:
+            backup.take_backups(self._objects, entries, seen)
+        if len(entries) > 1:  # A batch that cannot finish should not start.
+            side_by_side(lambda entry: self._look_again(entry, seen[entry.name]), entries)
+        self._keep_earlier_receipt()
+        self._store.write(self._key, self.receipt.dump())
+        announce(self.receipt)
+        try:
+            self._store.remember([entry.name for entry in entries if not entry.columns], self._key)
+            for entry in entries:
+                self._drop(entry, seen[entry.name])
+        except ServiceError:
+            self._record_stop(entries)
+            raise
+        self.receipt.state = "dropped"
+        self._store.write(self._key, self.receipt.dump())
+        announce(self.receipt)
+        return self.receipt
+
+    def _is_gone(self, entry: Entry) -> bool:
+        resource = self.found.resources.get(entry.name) or self._objects.get(entry.parts, entry.kind)
+        if resource and entry.columns and str(resource.get("creationTime")) == entry.created:
+            return plan.fields_of(resource).keys().isdisjoint(name.lower() for name in entry.columns)
+        return resource is None
+
+    def _was_dropped(self, target: Target) -> bool:
+        # A dataset may ignore letter case. Had the case been a typo, the first try would have dropped nothing.
+        return any(
+            covers(target.name.lower(), entry.name.lower())
+            and (not entry.columns or str(target.column).lower() in map(str.lower, entry.columns))
+            for entry in self._done
+        )
+
+    def _prepare(self, impact: Impact | None) -> dict[str, Resource]:
+        """Complete the receipt, and return each object as it is just before its backup."""
+        if self._unexplained:  # Lineage may know a name that BigQuery does not, and unknown can be accepted.
+            raise InputError(f"BigQuery has no {self._unexplained[0]}, so nothing was dropped. Check the name.")
+        entries = self.found.entries = plan.in_drop_order(self.found.entries, impact.drop_order if impact else [])
+        seen = {}
+        for entry, resource in zip(entries, side_by_side(self._look_again, entries), strict=True):
+            backup.require_no_buffer(entry, resource)
+            seen[entry.name] = resource
+            entry.rows = int(resource["numRows"]) if entry.kind == "table" and "numRows" in resource else None
+            entry.definition = backup.definition_of(entry, resource) if self._with_backup else None
+        self.receipt.objects += entries
+        if impact:
+            self.receipt.audits.append(report.to_json(impact))
+        return seen
+
+    def _look_again(self, entry: Entry, before: Resource | None = None) -> Resource:
+        now = self._objects.get(entry.parts, entry.kind)
+        if not (now and backup.is_unchanged(entry, before or now, now)):
+            raise _changed(entry)
+        return now
+
+    def _keep_earlier_receipt(self) -> None:
+        """An object that is there again may be a new one, and the old one's backup must stay within reach."""
+        if self.earlier and len(self._done) < len(self.earlier.objects):
+            key = f"{self._key.removesuffix('.json')}.{len(self.earlier.earlier_receipts) + 1}.json"
+            kept = dataclasses.replace(self.earlier, path=f"{self._store.where}/{key}")
+            self._store.write(key, kept.dump())
+            self.receipt.earlier_receipts.append(kept.path)
+
+    def _drop(self, entry: Entry, before: Resource) -> None:
+        if entry.columns:
+            self._look_again(entry, before)
+            self._objects.run(entry.drop_columns_sql(), entry.location, "dropping columns of", entry.parts)
+        elif not self._delete(entry, before):
+            raise _changed(entry)
+        entry.dropped_at = datetime.now(UTC).isoformat(" ", "milliseconds")
+        self._log.info("Dropped the %s. %s", entry, _describe_backup(entry))
+
+    def _delete(self, entry: Entry, before: Resource) -> bool:
+        try:
+            return self._objects.delete_if(entry.parts, entry.kind, lambda now: backup.is_unchanged(entry, before, now))
+        except ServiceError as error:
+            if error.reason == "resourceInUse" and entry.kind == "dataset":  # Something new was put in it.
+                return False
+            raise
+
+    def _record_stop(self, entries: Sequence[Entry]) -> None:
+        """Note how far the drop came. The stored receipt already covers it all, so this may fail."""
+        left = [entry for entry in entries if not entry.dropped_at]
+        with contextlib.suppress(ServiceError):
+            self._store.write(self._key, self.receipt.dump())
+            self._store.forget(entry.name for entry in left[1:])  # The first may have gone, with its answer lost.
+            if left and self._objects.get(left[0].parts, left[0].kind):
+                self._store.forget([left[0].name])
+
+
+def _changed(entry: Entry) -> ServiceError:
+    return ServiceError(
+        f"The {entry} was written to or replaced after its audit or backup, so it was not dropped.",
+        "Stop whatever writes to it. Another try audits it and backs it up again.",
+        transient=True,
+    )
+
+
+def _describe_backup(entry: Entry) -> str:
+    if entry.snapshot:
+        return f"Backup: {name_in_bigquery(entry.snapshot).id}, until {entry.snapshot_expires}."
+    return "There is no backup." if entry.definition is None else "Backup: its definition, in the receipt."
+
+
+def _key(task: Mapping[str, Any]) -> str:
+    digest = hashlib.sha256(json.dumps(task, sort_keys=True).encode()).hexdigest()[:16]
+    # Whoever triggers a run chooses its id, which must not lead out of the folder.
+    dag, run, name = (
+        re.sub(r"[^\w-]", "_", str(task[key]), flags=re.ASCII)[:80] for key in ("dag_id", "run_id", "task_id")
+    )
+    return f"drops/{dag}/{run}.{name}.{digest}.json"

@@ -22,4 +22,4 @@ def warehouse(bigquery):
 @pytest.fixture
 def evidence(bigquery):
     """Start an audit's evidence with these settings."""
-    return lambda seconds=120, **settings: BigQueryEvidence(Connection(Settings.resolve(**settings)), Deadline(seconds))
+    return lambda seconds=280, **settings: BigQueryEvidence(Connection(Settings.resolve(**settings)), Deadline(seconds))

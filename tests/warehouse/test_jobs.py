@@ -225,7 +225,10 @@ def test_many_exports_are_read_from_the_list_of_jobs(shop, evidence):
 
 
 def test_in_a_busy_project_repeated_copies_are_sampled_and_too_many_exports_are_a_gap(shop, evidence):
-    shop.many_jobs(200_000, dataset="shop.big", tables=10)
+    shop.engine.db.execute(  # Only their number matters, and bare rows are quicker to query.
+        "INSERT INTO job_history (project_id, location, creation_time) "
+        "SELECT 'test-project', 'us', now() FROM range(200000)"
+    )
     shop.many_transfers(6000, "shop.big.t{}", "shop.backup.t{}")
     for day in (1, 2, 3):
         shop.copy_job(f"shop.raw.e_2027010{day}", f"shop.backup.e_2027010{day}", days_ago=day)

@@ -88,7 +88,7 @@ def shapes():
             )
             if size.endswith("0 links") and "dense" not in size:
                 yield command_row(
-                    host, ["trace", table(0)], size, 0, lambda found, n=len(pairs): len(found["links"]) == n
+                    host, ["trace", table(0)], size, 0, lambda found, all_=pairs: len(found["links"]) == len(all_)
                 )
                 yield from tasks(size, reached)
 

@@ -14,7 +14,7 @@ from airflow_dataplex_lineage.cli.options import Exit
 from airflow_dataplex_lineage.errors import DataplexLineageError, InputError
 
 # Each has a module of its name in this package, with `add_arguments(parser)` and `run(args) -> Exit`.
-_COMMANDS = {
+COMMANDS = {
     "demo": "Run the main job on this machine, with no Google account.",
     "emulator": "Serve a local Data Lineage API.",
     "doctor": "Check settings, credentials, permissions and the spool.",
@@ -57,7 +57,7 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="dataplex-lineage", epilog=_EPILOG)
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, summary in _COMMANDS.items():
+    for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, epilog=_EPILOG)
         if name == chosen:
             module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")

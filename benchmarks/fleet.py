@@ -1,0 +1,186 @@
+"""Real Airflow 3 on Celery with two workers, PostgreSQL and Redis, while the lineage service and a worker fail.
+
+    pip install -e '.[fleet]'   # and Debian's postgresql and redis-server
+    python -m benchmarks.fleet [DAGS]
+
+It starts everything on loopback, stops it again, and fails unless no link is lost and no table in use is dropped.
+"""
+
+import collections
+import contextlib
+import itertools
+import json
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+from airflow_dataplex_lineage.demo.sandbox import Sandbox
+from benchmarks.graphs import control
+from benchmarks.harness import COMMAND, Row, duration, print_table
+from tests.support.postgres import Database, find_programs, serve_postgres
+
+STEPS = 17
+PHASE_SECONDS = 15
+MOST_SECONDS = 2400
+CALM = {"hang": False, "quota_per_minute": None, "error_rate": 0.0, "lost_reply_rate": 0.0}
+# None stands for a killed emulator.
+PHASES = [CALM, None, CALM, {"hang": True}, CALM, {"quota_per_minute": 5}, {"error_rate": 0.2, "lost_reply_rate": 0.1}]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def kill_tree(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(process.pid)
+        for member in [parent, *parent.children(recursive=True)]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                member.kill()
+    process.wait()
+
+
+class Service:
+    """The emulator on a file, so that it survives being killed."""
+
+    def __init__(self, database):
+        self.host = f"127.0.0.1:{(port := free_port())}"
+        self.command = [*COMMAND, "emulator", "--port", str(port), "--database", database, "--latency", "0.03"]
+        self.process = None
+        self.kills = 0
+
+    def enter(self, faults):
+        if faults is None:
+            self.stop()
+            self.kills += 1
+            return
+        if not self.process:
+            self.process = subprocess.Popen(self.command, stdout=subprocess.PIPE)
+            self.process.stdout.readline()
+        control(self.host, "faults", CALM | faults)
+
+    def stop(self):
+        if self.process:
+            kill_tree(self.process)
+        self.process = None
+
+
+def configure(home, shops, service, metadata, warehouse, redis_port):
+    airflow = Sandbox(
+        home,
+        {
+            "FLEET_SHOPS": str(shops),
+            "FLEET_STEPS": str(STEPS),
+            "DATAPLEX_LINEAGE_EMULATOR_HOST": service.host,
+            "AIRFLOW_CONN_WAREHOUSE": warehouse.uri,
+            "AIRFLOW__DATAPLEX_LINEAGE__PROJECT_ID": "test-project",
+            "AIRFLOW__DATAPLEX_LINEAGE__LOCATION": "us",
+            "AIRFLOW__DATAPLEX_LINEAGE__AUDIT_TIMEOUT": "10",
+            "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": metadata.uri.replace("postgres:", "postgresql+psycopg2:", 1),
+            "AIRFLOW__CORE__EXECUTOR": "CeleryExecutor",
+            "AIRFLOW__CORE__PARALLELISM": "5",
+            "AIRFLOW__CELERY__BROKER_URL": f"redis://127.0.0.1:{redis_port}/0",
+            "AIRFLOW__CELERY__WORKER_CONCURRENCY": "2",
+            "AIRFLOW__CELERY__SYNC_PARALLELISM": "1",
+            "AIRFLOW__CELERY__OPERATION_TIMEOUT": "30",
+            "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
+            # So that the tasks of the killed worker come back within the run.
+            "AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT": "60",
+            "AIRFLOW__SCHEDULER__TASK_QUEUED_TIMEOUT": "90",
+            "AIRFLOW__SCHEDULER__TASK_QUEUED_TIMEOUT_CHECK_INTERVAL": "20",
+        },
+    )
+    shutil.copy(Path(__file__).with_name("fleet_dags.py"), airflow.dags)
+    airflow.run("db", "migrate")
+    return airflow
+
+
+def run_in_chaos(airflow, stack, service, metadata, shops):
+    def start(*words):
+        process = stack.enter_context(airflow.start(["-m", "airflow", *words]))
+        stack.callback(kill_tree, process)
+        return process
+
+    def worker(name):
+        return start("celery", "worker", "--skip-serve-logs", "-H", name, "--pid", str(airflow.home / f"{name}.pid"))
+
+    def count(table, states):
+        return metadata.run(f"SELECT COUNT(*) FROM {table} WHERE state IN ({states})")[0][0]
+
+    airflow.wait_for(airflow.is_serving, "starting", [stack.enter_context(airflow.web_server())])
+    start("dag-processor"), start("scheduler", "--skip-serve-logs"), worker("steady")
+    doomed, started = worker("doomed"), time.monotonic()
+    for faults in itertools.cycle(PHASES):
+        service.enter(faults)
+        time.sleep(PHASE_SECONDS)
+        done = count("task_instance", "'success', 'failed'")
+        print(f"{time.monotonic() - started:5.0f} s: {done} tries ended; the last phase was {faults}", file=sys.stderr)
+        if doomed and done > shops * STEPS // 3:
+            kill_tree(doomed)
+            doomed = None
+            worker("replacement")
+        if count("dag_run", "'success', 'failed'") == shops:
+            assert not doomed, "the run ended before a worker was killed"
+            return time.monotonic() - started
+        assert time.monotonic() - started < MOST_SECONDS, airflow.log.read_text()[-3000:]
+
+
+def check_outcome(airflow, service, metadata, warehouse, shops):
+    service.enter(CALM)
+    done = subprocess.run([*COMMAND, "replay", "--format", "json"], env=airflow.environment, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    tables = [[f"shop{shop}_t{step}" for step in range(STEPS + 1)] for shop in range(shops)]
+    expected = {(warehouse.fqn(a), warehouse.fqn(b)) for chain in tables for a, b in itertools.pairwise(chain)}
+    links = {tuple(link) for link in control(service.host, "links")["links"]}
+    rows = metadata.run("SELECT dag_id, task_id, state, try_number FROM task_instance ORDER BY try_number")
+    tasks = {(dag, task): (re.sub(r"\d", "", task), state, tries) for dag, task, state, tries in rows}
+    ended = collections.Counter(task[:2] for task in tasks.values())
+    retried = collections.Counter(kind for kind, _, tries in tasks.values() if tries > 1)
+    logs = "".join(file.read_text(errors="replace") for file in airflow.home.glob("logs/dag_id=*/**/*.log"))
+    outcomes = collections.Counter(re.findall(r"Dataplex lineage: \w+ event of \S+ (\w+)", logs))
+
+    assert links == expected, (expected - links, links - expected)
+    assert warehouse.tables() == {table for chain in tables for table in chain[:-1]}
+    assert ended == {
+        ("build", "success"): shops * STEPS,
+        ("drop_used", "failed"): shops * 2,
+        ("drop_unused", "success"): shops,
+    }, ended
+    assert retried["build"] <= 3, "only what the killed worker held may run twice"
+    yield "task events", ", ".join(f"{number:,} {outcome}" for outcome, number in outcomes.most_common())
+    yield "final `replay`", f"{json.loads(done.stdout)['sent']:,} events were still waiting"
+    yield "links", f"{len(links):,} of {len(expected):,} arrived"
+    yield "building tasks", f"all {shops * STEPS} succeeded; {retried['build']} ran twice"
+    drops_retried = retried["drop_used"] + retried["drop_unused"]
+    yield "guarded drops", f"all {shops * 2} in use stopped, all {shops} unused dropped; {drops_retried} needed a retry"
+
+
+def measure(shops=25):
+    with contextlib.ExitStack() as stack:
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        port, redis_port = stack.enter_context(serve_postgres(find_programs())), free_port()
+        redis = ["redis-server", "--bind", "127.0.0.1", "--port", str(redis_port), "--save", ""]
+        stack.callback(kill_tree, subprocess.Popen(redis, cwd=home, stdout=subprocess.DEVNULL))
+        metadata, warehouse = Database(port, "postgres"), Database(port, "warehouse")
+        metadata.run("CREATE DATABASE warehouse")
+        names = (f"shop{shop}_t{step}" for shop in range(shops) for step in range(STEPS + 1))
+        warehouse.run(";".join(f"CREATE TABLE {name} AS SELECT 1 AS id" for name in names))
+        service = Service(str(home / "lineage.db"))
+        stack.callback(service.stop)
+        airflow = configure(home, shops, service, metadata, warehouse, redis_port)
+        seconds = run_in_chaos(airflow, stack, service, metadata, shops)
+        ran = f"{shops * (STEPS + 3)} tasks in {duration(seconds)}; the emulator was killed {service.kills} times"
+        for what, outcome in [("run", ran), *check_outcome(airflow, service, metadata, warehouse, shops)]:
+            yield Row("Fleet", what, outcome)
+
+
+if __name__ == "__main__":
+    print_table(measure(*map(int, sys.argv[1:])))

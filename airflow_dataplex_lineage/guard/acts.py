@@ -1,48 +1,52 @@
 """What each known operator is about to do, read from its attributes alone.
 
-Every task under the cluster policy loads this module, so it imports next to nothing and makes no call.
+Every task under the cluster policy loads this module, so it imports next to nothing, makes no call, and has plain
+classes, which are much quicker to define than named tuples.
 """
 
-# No `from __future__ import annotations`: NamedTuple would compile each one.
+from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from airflow_dataplex_lineage.errors import InputError
 
 
-class Script(NamedTuple):
-    """SQL to run."""
+class Script:
+    """SQL to run.
 
-    text: str
-    job: Mapping[str, Any] | None
-    """A BigQuery job's ``query`` configuration, or ``None`` where the task's connection decides the dialect."""
+    :param job: A BigQuery job's ``query`` configuration, or ``None`` where the task's connection decides the dialect.
+    """
 
-
-class Write(NamedTuple):
-    """A change to something in BigQuery that is made without SQL."""
-
-    effect: str
-    """``drop`` and ``expire`` break. ``reshape`` and ``replace`` (a table's rows too) may. ``update`` cannot."""
-    reference: Any
-    """A table id, or a REST reference to a dataset, table or routine. Either may leave out the project."""
-    shape: Mapping[str, Any] | None = None
-    """What gives the new columns: a ``schema``, a ``query`` or a ``sourceTable``, as in a job's configuration."""
+    def __init__(self, text: str, job: Mapping[str, Any] | None) -> None:
+        self.text, self.job = text, job
 
 
-class Files(NamedTuple):
+class Write:
+    """A change to something in BigQuery that is made without SQL.
+
+    :param effect: ``drop`` and ``expire`` break. ``reshape`` and ``replace`` (the rows too) may. ``update`` cannot.
+    :param reference: A table id, or a REST reference to a dataset, table or routine. It may leave out the project.
+    :param shape: What gives the new columns: a ``schema``, a ``query`` or a ``sourceTable``, as in a job.
+    """
+
+    def __init__(self, effect: str, reference: Any, shape: Mapping[str, Any] | None = None) -> None:
+        self.effect, self.reference, self.shape = effect, reference, shape
+
+
+class Files:
     """Objects in Cloud Storage to delete."""
 
-    bucket: str
-    objects: Sequence[str]
-    prefixes: Sequence[str]
+    def __init__(self, bucket: str, objects: Sequence[str], prefixes: Sequence[str]) -> None:
+        self.bucket, self.objects, self.prefixes = bucket, objects, prefixes
 
 
-class Names(NamedTuple):
+class Names:
     """What a registered operator removes, as targets in any accepted form."""
 
-    targets: object
+    def __init__(self, targets: object) -> None:
+        self.targets = targets
 
 
 Act = Script | Write | Files | Names
@@ -147,8 +151,8 @@ def _insert_job(task: Any) -> list[Act]:
 
 
 def _delete_table(task: Any) -> list[Act]:
-    table = task.deletion_dataset_table
-    return [Write("drop", getattr(table, "reference", table).to_api_repr() if hasattr(table, "table_id") else table)]
+    table = str(task.deletion_dataset_table)
+    return [Write("update" if "$" in table else "drop", table)]  # A decorator names one partition.
 
 
 def _delete_dataset(task: Any) -> list[Act]:

@@ -14,6 +14,7 @@ from airflow_dataplex_lineage.guard.acts import Act, Files, Names, Script, Write
 from airflow_dataplex_lineage.guard.attach import Guard, log
 from airflow_dataplex_lineage.guard.step import ANY_BIGQUERY, ANY_POSTGRES, Step
 
+_DIALECTS: tuple[sql.Scope, ...] = (ANY_POSTGRES, ANY_BIGQUERY)
 # What may break in another dialect, and means nothing in the two that are read.
 _FOREIGN_VERB = re.compile(r"\b(?:rename\s+table|exec|sp_rename)\b", re.IGNORECASE)
 
@@ -65,10 +66,7 @@ def _add_script(step: Step, script: Script) -> None:
     elif "PostgresHook" in kinds and hook.get_openlineage_database_dialect(hook.connection) == "postgres":
         postgres.add_script(step, script.text, hook)
     else:
-        _add_other_dialect(step, script.text, hook.conn_type)
-
-
-_DIALECTS: tuple[sql.Scope, ...] = (ANY_POSTGRES, ANY_BIGQUERY)
+        _add_other_dialect(step, script.text, getattr(hook, "conn_type", type(hook).__name__))
 
 
 def _add_other_dialect(step: Step, text: str, conn_type: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.impact.evidence import Read
-from airflow_dataplex_lineage.names import build_fqn, canonical, parse_fqn, sendable_dataset
+from airflow_dataplex_lineage.names import canonical, parse_fqn, sendable_dataset
 from airflow_dataplex_lineage.sql import ColumnUse, PostgresScope
 
 _MAX_NAME_BYTES = 63
@@ -113,13 +113,16 @@ class Catalog:
     """One database's objects and their dependents, by FQN."""
 
     def __init__(self, session: Session, scope: PostgresScope) -> None:
-        self._session = session
-        self._prefix, self._home = parse_fqn(sendable_dataset(scope.namespace, scope.database).fqn)
+        self._session, self._scope = session, scope
+        self._server = parse_fqn(sendable_dataset(scope.namespace, "").fqn)
         self._databases = {name for (name,) in session.rows("SELECT datname::text FROM pg_catalog.pg_database")}
         schemas = session.rows("SELECT nspname::text FROM pg_catalog.pg_namespace")
         self._schemas: dict[str, set[str]] = {name: set() for (name,) in schemas}
         for schema, name in session.rows(f"SELECT schema, name FROM ({_OBJECTS}) AS object"):
             self._schemas.setdefault(schema, set()).add(name)
+        # OpenLineage joins the parts of a name with dots, so a part that holds one cannot be read back from its FQN.
+        paths = ((schema, *name) for schema, names in self._schemas.items() for name in [(), *zip(names)])
+        self._dotted = {self._fqn(path): path for path in paths if "." in "".join((scope.database, *path))}
         self._dependents: dict[tuple[str, ...], list[tuple[Any, ...]]] = defaultdict(list)
         for row in session.rows(_DEPENDENTS):
             self._dependents[row[:2]].append(row[2:])
@@ -130,7 +133,7 @@ class Catalog:
     def exists(self, fqn: str) -> bool | None:
         """Tell whether a database, a schema or something in one exists, or ``None`` if this database cannot say."""
         parts = self._on_server(fqn)
-        if parts and parts[0] != self._home[-1]:
+        if parts and parts[0] != self._scope.database:
             return None if parts[0] in self._databases else False
         if len(parts) < 2:
             return None
@@ -173,19 +176,21 @@ class Catalog:
 
     def _on_server(self, fqn: str) -> list[str]:
         """Return the database, schema and object in a name on this server, and nothing for any other name."""
+        if fqn in self._dotted:
+            return [self._scope.database, *self._dotted[fqn]]
         try:
             prefix, parts = parse_fqn(fqn)
         except InputError:
             return []
-        ours = prefix == self._prefix == "postgresql" and parts[0] == self._home[0]
+        ours = prefix == "postgresql" and (prefix, parts[:1]) == self._server
         return [_cut(part) for part in parts[1:]] if ours and len(parts) <= 4 else []
 
     def _path(self, fqn: str) -> tuple[str, ...]:
         parts = self._on_server(fqn)
-        return tuple(parts[1:]) if parts[:1] == self._home[-1:] else ()
+        return tuple(parts[1:]) if parts[:1] == [self._scope.database] else ()
 
     def _fqn(self, path: Iterable[str]) -> str:
-        return canonical(build_fqn(self._prefix, *self._home, *path))
+        return canonical(sendable_dataset(self._scope.namespace, ".".join([self._scope.database, *path])).fqn)
 
 
 def _cut(name: str) -> str:

@@ -109,9 +109,7 @@ class Sketcher:
         elif isinstance(act, Names):
             sketch.names += map(self._target, listed(act.targets))
         elif act.effect in ("drop", "expire"):
-            name = self._reference(act.reference, getattr(task, "project_id", None))
-            if "$" not in name.parts[-1]:
-                sketch.names.append(name)
+            sketch.names.append(self._reference(act.reference, getattr(task, "project_id", None)))
 
     def _reference(self, reference: Any, project: str | None) -> Name:
         if not isinstance(reference, Mapping):

@@ -103,7 +103,7 @@ class Step:
         """Return the audit's connection. It searches the job's location besides the configured ones."""
         settings = self.settings
         locations = settings.location
-        if locations and self.location and "BigQuery" in "".join(cls.__name__ for cls in type(self._google).__mro__):
+        if locations and self.location:
             locations = tuple(dict.fromkeys([*locations, self.location.lower()]))
         waivers = (*settings.waivers, *self.waivers)
         return connect(dataclasses.replace(settings, location=locations, waivers=waivers), in_task=True)

@@ -84,23 +84,23 @@ def _delimited(head: Sequence[str], rest: Iterator[str], name: str) -> Iterator[
     above, separator = _find_header(head, name)
     reader = csv.reader(itertools.chain(head[above:], rest), delimiter=separator, skipinitialspace=True)
     header = next(reader)
-    layout, titles = _layout(tuple(header), f"{name}, line {above + 1},"), list(map(cell, header))
+    layout, titles = _layout(tuple(header), f"{name}, line {above + 1},"), [title.strip() for title in header]
     while True:
         first = above + reader.line_num + 1
         try:
-            values = [cell(value) for value in next(reader)]
+            values = [value.strip() for value in next(reader)]
         except StopIteration:
             return
         except csv.Error as error:
             yield Problem(f"line {first}", f"Cannot read it: {error}. Look for a quote that is not closed.")
             return
         filled = [value for value in values if value.strip("\x1a")]
-        if not filled or values == titles or (len(filled) == 1 and _is_comment(values[0])):
+        if not filled or [cell(values[0]), *values[1:]] == titles or (len(filled) == 1 and _is_comment(values[0])):
             continue
         if any(values[len(header) :]):
             cause = f"It has more cells than the header. Put a name that holds {separator!r} in double quotes."
             yield Problem(f"line {first}", cause)
-        elif any("\n" in value and separator in value.partition("\n")[0] for value in filled):
+        elif above + reader.line_num > first and any("\n" in value and separator in value for value in filled):
             yield Problem(f"line {first}", "A cell runs on into the next rows. Close its quote.")
         else:
             yield _row(f"line {first}", values + [""] * (len(header) - len(values)), layout)
@@ -142,7 +142,7 @@ def _from_object(where: str, item: object) -> Row | Problem:
 
 def _row(where: str, values: Sequence[object], layout: _Layout) -> Row | Problem:
     chosen = [None if position is None else values[position] for position in layout]
-    if any(isinstance(value, list | dict) for value in chosen):
+    if not {list, dict}.isdisjoint(map(type, chosen)):
         return Problem(where, "A cell holds several values. Give a row for each link.")
     return Row(where, *map(cell, chosen))
 

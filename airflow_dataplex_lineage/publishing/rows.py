@@ -37,6 +37,8 @@ _DEPENDENCIES = {"": None, COPY: COPY, TRANSFORM: TRANSFORM, "exact_copy": COPY,
 _NULLS = ("NULL", "\\N")
 _CONTROLS = re.compile(r"[\x00-\x08\x0e-\x1f\ud800-\udfff\ufffd]")
 _SYSTEM = rf"(?:{'|'.join(PREFIXES)}):\S|\w+://"
+# A title that starts with a date or a version, such as "2026.01.05 daily". A project's number is longer.
+_NUMBERED = re.compile(r"[vV]?\d{1,4}\.(?:\d|[^.]*$)")
 # What someone meant as a table: a system, a template, a first part that runs into a dot, or a path of three parts.
 _LIKE_A_TABLE = re.compile(
     rf"""{_SYSTEM}|\{{\{{|[`"\[]?[a-z][\w:-]*[`"\]]?\.\S|[\w-]+(?: ?[.。] ?[\w-]+){{2,}}$|[\w-]+\.$|\.\w+\.""",
@@ -196,6 +198,8 @@ class _Names:
     def _table(self, text: str, *, may_be_dataset: bool) -> str | None:
         """Return the FQN of a name in an accepted form. One that nearly is must not pass as a BI resource's title."""
         names_system = re.match(_SYSTEM, text, re.IGNORECASE)
+        if _NUMBERED.match(text):
+            return None
         if not (may_be_dataset or names_system or len(split_table_id(text)) == 3):
             return None  # The card "Q1.Sales" is no `dataset.table`.
         try:

@@ -38,7 +38,7 @@ def step_links(settings: Settings, sources: object, targets: object, columns: ob
             f"{len(ends['source']):,} sources and {len(ends['target']):,} targets make more than {MAX_LINKS:,} links. "
             "Name folders or tables in place of single files."
         )
-    links = [Link(*pair) for pair in itertools.product(*ends.values())]
+    links = [Link(*pair) for pair in itertools.product(ends["source"], ends["target"])]
     for mapping in _mappings(columns):
         try:
             links.append(_column_link(settings, mapping, ends))

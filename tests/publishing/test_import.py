@@ -118,6 +118,11 @@ def test_an_ordinary_title_is_a_bi_resource(title):
     assert describe(read(f"{HEADER}shop.raw.orders,a,{title},b,,card")[0].target) == ("card", title)
 
 
+@pytest.mark.parametrize("title", ["2026.01.05 日报", "2026.销售", "v1.2.3"])
+def test_a_date_or_a_version_is_no_table_id(title):
+    assert describe(read(f"{HEADER}shop.raw.orders,a,{title},b,,")[0].target) == ("dataset", title)
+
+
 def test_ids_tell_equal_titles_apart_and_join_unequal_ones():
     header = "source,target,kind,source_id,target_id\n"
     links = read(f"{header}a.b.c,Sales,card,,t1:7\na.b.c,Sales,card,,t2:7\nSales,Board,dashboard,t2:7,\n")

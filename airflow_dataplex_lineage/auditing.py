@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING
 
 from airflow_dataplex_lineage import sql
@@ -24,7 +24,13 @@ if TYPE_CHECKING:
 
 def run_audit(connection: Connection, request: AuditRequest) -> Impact:
     """Audit with everything that this installation has stored."""
-    return audit(connection, request, Records(spooled_links(connection)))
+    return audit(connection, request, Records(spooled_links(connection), functools.partial(_dropped_by_us, connection)))
+
+
+def _dropped_by_us(connection: Connection, names: Collection[str]) -> set[str]:
+    from airflow_dataplex_lineage.drops.receipts import receipts_for  # Few audits meet a table that has vanished.
+
+    return receipts_for(connection, names)
 
 
 def spooled_links(connection: Connection) -> Callable[[Deadline], Iterable[Link]]:

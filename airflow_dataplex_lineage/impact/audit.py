@@ -35,10 +35,10 @@ _MAX_ROUNDS = 12
 
 
 class Records(NamedTuple):
-    """What this installation has stored itself. Either may raise ``ServiceError``."""
+    """What this installation has stored itself."""
 
     pending_links: Callable[[Deadline], Iterable[Link]] = lambda _: ()
-    """Links that wait in a spool."""
+    """Links that wait in a spool. It may raise ``ServiceError``."""
     receipts_for: Callable[[Collection[str]], Collection[str]] = lambda _: ()
     """Those of the names whose drop receipt we hold."""
 
@@ -132,6 +132,7 @@ class _Audit:
             lineage.walk(found)
         if self._warehouse and "views" in self._chosen:  # Now the other sources have named the projects to look in.
             named = {name.project for name in map(bigquery_name, self._reachable()) if name}
+            named.update(*(answer.projects for answer in self._findings.values()))
             found = self._take("views", self._warehouse.views(tables, named))
             if lineage:
                 lineage.walk(found)
@@ -161,12 +162,9 @@ class _Audit:
             real = [name for name in names if bigquery_name(name) and not (is_container(name) or is_scratch(name))]
             if missing := self._warehouse.missing(real):
                 rules.missing |= missing
-                rules.gone_on_purpose |= {*self._records.receipts_for(missing), *self._former_views(missing)}
+                rules.gone_on_purpose.update(self._records.receipts_for(missing))
+            rules.gone_on_purpose.update(*(answer.views for answer in self._findings.values()))
         return decide(self._scope.targets, self._dependencies, rules, self._waivers)
-
-    def _former_views(self, missing: Collection[str]) -> Iterable[str]:
-        reads = (read for answer in self._findings.values() for read in answer.reads)
-        return (read.consumer for read in reads if read.consumer in missing and read.kind.endswith("view"))
 
     def _old_shards(self) -> set[str]:
         """Return the shards that the step names whose day is over, and whose family goes on without them."""

@@ -47,3 +47,7 @@ class Findings:
     gaps: list[Gap] = field(default_factory=list)
     writers: list[Writer] = field(default_factory=list)
     searched: dict[str, object] = field(default_factory=dict)
+    projects: set[str] = field(default_factory=set)
+    """Where the reading jobs ran. Views are likely to be there too."""
+    views: set[str] = field(default_factory=set)
+    """Names that jobs made or dropped as views. One that is gone left no job behind to bring it back."""

@@ -60,7 +60,7 @@ def cross(source: str, damage: Damage, edge: Edge) -> Passed:
             use = read.use_of(column) if read.use_of else None
             if use in (ColumnUse.NAMED, ColumnUse.STAR):
                 # A view that names a missing column fails as a whole. A star only hands the loss on.
-                broken = use is ColumnUse.NAMED and read.evidence == "views"
+                broken = use is ColumnUse.NAMED and read.last_seen is None
                 carried = frozenset([tuple(column.split("."))] if use is ColumnUse.STAR else [])
                 total = total.plus(WHOLE if broken else Damage(True, False, carried))
                 if not any(link.source.lower() == column.lower() for link in columns):

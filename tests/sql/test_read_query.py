@@ -1,6 +1,5 @@
 import duckdb
 import pytest
-import sqlglot
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -41,7 +40,6 @@ def test_long_chains_are_read_and_deep_nests_are_refused():
     assert not read_query(f"SELECT {'(' * 3000}a{')' * 3000} FROM d.t", BIGQUERY).parsed
 
 
-@pytest.mark.skipif(not hasattr(sqlglot.Parser(), "max_nodes"), reason="This sqlglot has no limit on its work.")
 def test_a_query_that_makes_the_parser_backtrack_without_end_is_refused():
     assert not read_query(f"SELECT {'DATE(' * 26}a{')' * 26} FROM d.t", BIGQUERY).parsed
 

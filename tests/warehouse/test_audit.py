@@ -1,5 +1,7 @@
 """The `impact` command with every source of evidence, where lineage has no link unless a test seeds one."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
 SELECT = "SELECT id FROM shop.raw.orders"
@@ -168,3 +170,28 @@ def test_a_denied_project_or_the_byte_cap_is_unknown(shop, impact):
 def test_with_lineage_alone_bigquery_is_never_called(shop, impact):
     impact("--evidence", "lineage")
     assert shop.requests == []
+
+
+@pytest.mark.parametrize(("days", "verdict"), [(2, "unknown"), (10, "clear")])
+def test_a_vanished_table_is_a_possible_consumer_for_a_week(shop, impact, seed_links, days, verdict):
+    seed_links("shop.raw.orders", "shop.mart.gone", when=datetime.now(UTC) - timedelta(days=days))
+    assert impact()["verdict"] == verdict
+
+
+def test_a_view_that_was_dropped_yesterday_does_not_block(shop, impact, seed_links):
+    shop.sql(f"CREATE VIEW shop.mart.gone AS {SELECT}")
+    seed_links("shop.raw.orders", "shop.mart.gone")
+    shop.sql("DROP VIEW shop.mart.gone")
+    report = impact()
+    assert (report["verdict"], report["set_aside"][0]["reason"]) == ("clear", "no longer exists")
+
+
+def test_the_targets_own_project_is_searched_for_jobs_when_others_are_listed(shop, impact):
+    shop.job(SELECT, project="shop")
+    assert impact("--projects", "bi")["verdict"] == "blocked"
+
+
+def test_views_are_searched_where_a_reading_job_ran(shop, impact):
+    shop.view("bi.reports.unread", SELECT)
+    shop.job(SELECT, project="bi", days_ago=50)
+    assert outcome(impact("--since", "7d")) == ("blocked", ["bi.reports.unread"])

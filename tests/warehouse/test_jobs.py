@@ -224,18 +224,16 @@ def test_many_exports_are_read_from_the_list_of_jobs(shop, evidence):
     assert len(shop.requests) < 20
 
 
-def test_in_a_busy_project_repeated_copies_are_sampled_and_too_many_exports_are_a_gap(shop, evidence):
+def test_in_a_busy_project_copies_are_looked_up_and_too_many_are_a_gap(shop, evidence):
     shop.engine.db.execute(  # Only their number matters, and bare rows are quicker to query.
         "INSERT INTO job_history (project_id, location, creation_time) "
         "SELECT 'test-project', 'us', now() FROM range(200000)"
     )
-    shop.many_transfers(6000, "shop.big.t{}", "shop.backup.t{}")
     for day in (1, 2, 3):
         shop.copy_job(f"shop.raw.e_2027010{day}", f"shop.backup.e_2027010{day}", days_ago=day)
     shard = "bigquery:shop.raw.e_20270102"
     found = evidence().jobs([shard])
     assert readers(found, shard).keys() == {"bigquery:shop.backup.e_20270102"}
-    assert found.searched["repeated copies of other tables, not read"] == 5998
     shop.many_transfers(MOST_LOOKUPS + 1, "shop.raw.other", "gs://feeds/other")
     (gap,) = evidence().jobs([ORDERS]).gaps
     assert "job_history_days" in gap.remedy

@@ -75,12 +75,12 @@ WHERE j.creation_time >= @since
 GROUP BY project"""
 
 _TRANSFERS = f"""
-SELECT project, principal, job_type, marks, id_mark, REGEXP_REPLACE(destination, '[0-9]+', '0') AS series,
+SELECT project, principal, job_type, marks, id_mark,
   STRING_AGG(job_id, ',' ORDER BY creation_time DESC) AS job_ids, MAX(creation_time) AS last_seen
 FROM (
   SELECT {_ORIGIN}, j.job_id FROM {{jobs}} AS j WHERE {_COUNTS} AND j.job_type IN ('COPY', 'EXTRACT')
 ) AS transfers
-GROUP BY project, principal, job_type, marks, id_mark, series"""
+GROUP BY project, principal, job_type, marks, id_mark"""
 
 #: Texts that differ only in a date, a compared number or Looker's comment count as one.
 VARYING = r"""-- Looker Query Context '[^']*'|'[0-9][0-9:.TZ +-]*'|"[0-9][0-9:.TZ +-]*"|[=<>] *[0-9]+"""

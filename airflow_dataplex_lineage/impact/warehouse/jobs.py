@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from airflow_dataplex_lineage.api.bigquery import TableInfo
@@ -20,7 +20,7 @@ from airflow_dataplex_lineage.impact.warehouse.catalog import NO_REGION, Catalog
 from airflow_dataplex_lineage.impact.warehouse.definitions import UNLISTED_KINDS, Definitions
 from airflow_dataplex_lineage.impact.warehouse.history import MOST_TEXTS, History, Place, fqn_of
 from airflow_dataplex_lineage.impact.warehouse.matching import Match, Wanted
-from airflow_dataplex_lineage.impact.warehouse.readers import Tally
+from airflow_dataplex_lineage.impact.warehouse.readers import Tally, actor_of
 from airflow_dataplex_lineage.impact.warehouse.transfers import Transfers
 from airflow_dataplex_lineage.names import BigQueryName, bigquery_name, covers
 
@@ -60,6 +60,8 @@ class JobSearch:
         self._surveyed: set[Place] = set()
         self._failed: set[Place] = set()
         self._gaps: list[Gap] = []
+        self._readers_projects: set[str] = set()
+        self._last_written: dict[str, tuple[datetime, bool]] = {}  # When, and whether as a view.
 
     def search(self, tables: Collection[str], column_tables: Collection[str]) -> Findings:
         """Return the reads of these tables and of those of earlier calls, and the writers of the new ones."""
@@ -70,29 +72,28 @@ class JobSearch:
             self._tally.forget(set(new))
             self._done |= {table: table in for_columns for table in new}
             self._search(new, for_columns & new.keys())
-        return Findings(
-            self._tally.reads(), list(dict.fromkeys(self._gaps)), self._tally.writers(new), self._searched()
-        )
+        reads, gaps = self._tally.reads(), list(dict.fromkeys(self._gaps))
+        views = {name for name, (_, is_view) in self._last_written.items() if is_view}
+        return Findings(reads, gaps, self._tally.writers(new), self._searched(), set(self._readers_projects), views)
 
     def _searched(self) -> dict[str, object]:
         if not self._surveyed:
             return {}
         projects = sorted({place.project for place in self._surveyed if place.project})
-        searched: dict[str, object] = {
+        return {
             "projects": projects or ["the whole organisation"],
             "regions": sorted({place.region for place in self._surveyed}),
             "days": self._catalog.settings.job_history_days,
             "not searched": f"Jobs that ran in any other {'project' if projects else 'organisation'}.",
         }
-        if self._transfers.passed_over:
-            searched["repeated copies of other tables, not read"] = self._transfers.passed_over
-        return searched
 
     def _search(self, names: dict[str, BigQueryName], for_columns: set[str]) -> None:
         regions = self._catalog.regions(names.values())
         if not regions:
             self._gaps.append(NO_REGION)
-        projects = self._catalog.settings.projects or (None,)
+        # Whoever lists the projects of a table's readers easily forgets its own, where most of them are.
+        listed = self._catalog.settings.projects
+        projects = sorted({*listed, *self._catalog.target_projects}) if listed else (None,)
         places = [Place(project, region) for project in projects for region in regions]
         search = self._plan(names, for_columns)
         self._fetch_uses(search, [place for place in places if place not in self._failed])
@@ -172,7 +173,11 @@ class JobSearch:
         for row in rows:
             if row.source is None:
                 search.attribution.count_write(row)
+                name, write = fqn_of(row.destination) or "", (row.last_seen, str(row.statement_type).endswith("_VIEW"))
+                self._last_written[name] = max(write, self._last_written.get(name, write))
             for match in search.wanted.match(fqn_of(row.source) or ""):
+                if actor_of(row) and fqn_of(row.destination) != match.table:
+                    self._readers_projects.add(row.project)
                 if match.table not in search.by_sql:
                     search.attribution.count(row, match)
         unread, only_cache_hits = self._count_texts(search, place, texts)

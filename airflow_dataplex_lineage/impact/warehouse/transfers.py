@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -14,29 +13,26 @@ from airflow_dataplex_lineage.impact.warehouse.catalog import Catalog, each, gap
 from airflow_dataplex_lineage.impact.warehouse.history import History, Place
 from airflow_dataplex_lineage.impact.warehouse.matching import Wanted
 from airflow_dataplex_lineage.impact.warehouse.readers import Actor, Tally, actor_of
-from airflow_dataplex_lineage.names import canonical
 from airflow_dataplex_lineage.sql import ColumnUse
 
 #: The most jobs that one audit asks for one by one.
 MOST_LOOKUPS = 20_000
-# Past this many, look-ups are slow enough to be worth saving.
+# Past this many look-ups, even a long listing is quicker.
 _MANY = 5000
 # Up to this many jobs are simply all read.
 _FEW = 200
 # Pages of the job list come one after another, while look-ups are made side by side.
 _JOBS_LISTED_IN_THE_TIME_OF_A_LOOKUP = 20
 _LONGEST_LIST = 200_000
-_DIGITS = re.compile(r"\d+")
 
 
 class _Series(NamedTuple):
-    """One actor's exports, or its copies into one table, whatever the digits in that table's name."""
+    """One actor's copies or exports in one place."""
 
     project: str
     region: str
     actor: Actor
     job_ids: list[str]
-    is_copy: bool
 
 
 class Transfers:
@@ -51,8 +47,6 @@ class Transfers:
         self._listed: set[str] = set()
         self._lookups_left = MOST_LOOKUPS
         self._failures: dict[str, Gap] = {}
-        #: How many copies were not read, because the first and last of their series read unrelated tables.
-        self.passed_over = 0
 
     def add(self, place: Place, rows: Iterable[Any], job_counts: Mapping[str, int]) -> None:
         """Take in the copies and exports that job history lists for one place."""
@@ -62,21 +56,14 @@ class Transfers:
         for row in sorted(rows, key=lambda row: row.last_seen, reverse=True):
             # Jobs from before the cutoff would only be set aside, which is not worth many calls.
             if (actor := actor_of(row)) and not (cutoff and row.last_seen < cutoff and len(self._series) > _FEW):
-                is_copy = row.job_type == "COPY" and bool(row.series)
-                self._series.append(_Series(row.project, place.region, actor, row.job_ids.split(","), is_copy))
+                self._series.append(_Series(row.project, place.region, actor, row.job_ids.split(",")))
 
     def count(self, wanted: Wanted, tally: Tally) -> list[Gap]:
         """Add the copies and exports of the wanted tables to the tally."""
-        needed = self._series
-        if sum(len(series.job_ids) for series in needed) > _FEW:
+        if sum(len(series.job_ids) for series in self._series) > _FEW:
             self._list_where_cheaper()
-        if len(self._unread(needed)) > _MANY:
-            self._look_up(self._unread(s._replace(job_ids=[s.job_ids[0], s.job_ids[-1]]) for s in needed if s.is_copy))
-            families = {_DIGITS.sub("0", table.lower()) for table in wanted.names}
-            needed = [series for series in needed if not self._is_unrelated(series, families)]
-        self._look_up(self._unread(needed))
-        unread = self._unread(needed)
-        self.passed_over = len(self._unread(self._series)) - len(unread)
+        self._look_up(self._unread())
+        unread = self._unread()
         for series in self._series:
             for job_id in series.job_ids:
                 if transfer := self._known.get((series.project, job_id)):
@@ -89,13 +76,13 @@ class Transfers:
             gaps.append(Gap(f"{reason}: an audit looks up {MOST_LOOKUPS:,} at most.", remedy))
         return gaps
 
-    def _unread(self, some: Iterable[_Series]) -> list[tuple[str, str, str]]:
-        keys = ((series.project, series.region, job_id) for series in some for job_id in series.job_ids)
+    def _unread(self) -> list[tuple[str, str, str]]:
+        keys = ((series.project, series.region, job_id) for series in self._series for job_id in series.job_ids)
         return [key for key in dict.fromkeys(keys) if (key[0], key[2]) not in self._known]
 
     def _list_where_cheaper(self) -> None:
         unread: dict[str, int] = defaultdict(int)
-        for project, _, _ in self._unread(self._series):
+        for project, _, _ in self._unread():
             unread[project] += 1
         many = sum(unread.values()) > _MANY
         projects = [
@@ -127,12 +114,6 @@ class Transfers:
             jobs = jobs[: min(_FEW, self._lookups_left)]
         self._lookups_left -= len(jobs)
         each(read, jobs)
-
-    def _is_unrelated(self, series: _Series, families: set[str]) -> bool:
-        """Tell whether a series began and ended with the same sources, none of them like a wanted table."""
-        ends = [self._known.get((series.project, series.job_ids[end])) for end in (0, -1)]
-        sources = [{_DIGITS.sub("0", canonical(source).lower()) for source in end.sources} for end in ends if end]
-        return series.is_copy and len(sources) == 2 and sources[0] == sources[1] and not sources[0] & families
 
 
 def _count(transfer: Transfer, actor: Actor, wanted: Wanted, tally: Tally) -> None:

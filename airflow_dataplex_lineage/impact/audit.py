@@ -163,7 +163,9 @@ class _Audit:
             if missing := self._warehouse.missing(real):
                 rules.missing |= missing
                 rules.gone_on_purpose.update(self._records.receipts_for(missing))
-            rules.gone_on_purpose.update(*(answer.views for answer in self._findings.values()))
+            for answer in self._findings.values():
+                defined = (read.consumer for read in answer.reads if read.kind.endswith("view"))
+                rules.gone_on_purpose.update(answer.views, defined)
         return decide(self._scope.targets, self._dependencies, rules, self._waivers)
 
     def _old_shards(self) -> set[str]:

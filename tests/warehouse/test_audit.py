@@ -179,9 +179,10 @@ def test_a_vanished_table_is_a_possible_consumer_for_a_week(shop, impact, seed_l
 
 
 def test_a_view_that_was_dropped_yesterday_does_not_block(shop, impact, seed_links):
-    shop.sql(f"CREATE VIEW shop.mart.gone AS {SELECT}")
+    shop.view("shop.mart.gone", SELECT)
     seed_links("shop.raw.orders", "shop.mart.gone")
     shop.sql("DROP VIEW shop.mart.gone")
+    shop.job("DROP VIEW shop.mart.gone", reads=[], writes="shop.mart.gone", statement_type="DROP_VIEW")
     report = impact()
     assert (report["verdict"], report["set_aside"][0]["reason"]) == ("clear", "no longer exists")
 

@@ -57,6 +57,8 @@ def run(engine, sql, statement):
         translated = engine.translate(sql, statement)
         if not statement.dry_run:
             engine.execute(translated)
+            written = engine.catalog.get(statement.destination).resource
+            written["lastModifiedTime"] = str(max(int(millis()), int(written["lastModifiedTime"]) + 1))
     elif statement.dry_run:
         statement.fields = engine.fields_of(engine.translate(sql, statement))
     else:

@@ -80,6 +80,11 @@ class _Step(DropArguments):
         self.quiet_for = quiet_for
         self.lineage_delay = lineage_delay
 
+    def connect(self, context: Context, **instead: object) -> Connection:
+        """Add views to any choice of evidence: a view that no one has read lately still breaks."""
+        evidence = super().connect(context).settings.evidence
+        return super().connect(context, **instead, evidence=evidence and [*evidence, "views"])
+
     def periods(self, connection: Connection) -> _Periods:
         """Read the lengths of time, and refuse a quiet period that the evidence does not reach back over."""
         from airflow_dataplex_lineage import waiting
@@ -209,5 +214,4 @@ class DropRetiredTableOperator(_Step, BigQuerySafeDropOperator):
         since = self.retirement(connection, context).require_quiet_since()
         if datetime.now(UTC) < (end := since + self.periods(connection).until_drop):
             raise InputError(f"The quiet period lasts until {end:%Y-%m-%d %H:%M:%S} UTC. Clear the wait task.")
-        evidence = connection.settings.evidence
-        return {"since": since, "evidence": evidence and [*evidence, "views"]}
+        return {"since": since}

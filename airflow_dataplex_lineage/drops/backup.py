@@ -59,16 +59,18 @@ def require_no_buffer(entry: Entry, resource: Resource) -> None:
 
 def take_backups(objects: Objects, entries: Sequence[Entry], resources: Mapping[str, Resource]) -> None:
     """Fill in the DDL of what has no rows, and snapshot what has."""
-    groups: dict[tuple[BigQueryName, str, bool], list[Entry]] = defaultdict(list)
+    groups: dict[object, list[Entry]] = defaultdict(list)
     for entry in entries:
         if entry.kind in DEFINED:
-            groups[BigQueryName(*entry.parts[:2]), entry.location, entry.kind == "routine"].append(entry)
-    side_by_side(lambda group: _read_ddl(objects, *group, groups[group]), groups)
+            groups[entry.parts[:2], entry.kind == "routine"].append(entry)
+    side_by_side(lambda group: _read_ddl(objects, group), groups.values())
     side_by_side(lambda entry: _snapshot(objects, entry, resources[entry.name]), [e for e in entries if e.snapshot])
 
 
-def _read_ddl(objects: Objects, dataset: BigQueryName, location: str, routines: bool, entries: list[Entry]) -> None:
-    column, view = ("routine_name", "ROUTINES") if routines else ("table_name", "TABLES")
+def _read_ddl(objects: Objects, entries: list[Entry]) -> None:
+    """The entries share a dataset, and are all routines or none."""
+    dataset, location = BigQueryName(*entries[0].parts[:2]), entries[0].location
+    column, view = ("routine_name", "ROUTINES") if entries[0].kind == "routine" else ("table_name", "TABLES")
     sql = f"SELECT {column}, ddl FROM {quoted(*dataset[:2])}.INFORMATION_SCHEMA.{view} WHERE {column} IN UNNEST(@names)"
     names = [str(entry.parts.table) for entry in entries]
     found = {row[0]: row[1] for row in objects.rows(sql, location, "reading the DDL in", dataset, names=names)}

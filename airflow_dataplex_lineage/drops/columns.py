@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from airflow_dataplex_lineage.api.bigquery import quoted
 from airflow_dataplex_lineage.drops.entries import RESTORED_LABEL, Entry, path
@@ -11,18 +12,30 @@ from airflow_dataplex_lineage.drops.plan import fields_of
 from airflow_dataplex_lineage.errors import InputError
 
 
+class Unmatched(NamedTuple):
+    """Numbers of rows."""
+
+    only_live: int
+    only_in_backup: int
+    ambiguous: int
+
+
+def key_of(table: Resource, key: Sequence[str]) -> list[str]:
+    """Return the columns that are known to identify a row: ``key``, else the primary key, if there is one."""
+    primary = table.get("tableConstraints", {}).get("primaryKey", {}).get("columns", ())
+    return [name.lower() for name in key or primary]
+
+
 def matching_columns(entry: Entry, table: Resource, snapshot: Resource, key: Sequence[str]) -> list[str]:
-    """Return what identifies a row: ``key``, else the primary key, else every column that both tables have."""
+    """Return what rows are matched on: the key or, with none, every column that both tables have."""
     dropped = {name.lower() for name in entry.columns}
     shared = [name for name in fields_of(table) if name in fields_of(snapshot) and name not in dropped]
-    primary = table.get("tableConstraints", {}).get("primaryKey", {}).get("columns", ())
-    chosen = [name.lower() for name in key or primary] or shared
-    if not chosen or not set(chosen) <= set(shared):
+    if not (shared and set(key) <= set(shared)):
         raise InputError(
             f"The key of {entry.parts.id} must be among the columns that it shares with its backup: "
             f"{', '.join(shared) or 'there are none'}."
         )
-    return chosen
+    return list(key or shared)
 
 
 def add_columns(objects: Objects, entry: Entry, table: Resource) -> None:
@@ -38,41 +51,40 @@ def label_of(entry: Entry) -> str:
     return f"{RESTORED_LABEL}-{entry.mark}"
 
 
-def fill_columns(objects: Objects, entry: Entry, key: Sequence[str]) -> tuple[int, int]:
-    """Copy the old values into empty cells. Return how many live rows, and how many old ones, had no sure match."""
-    live, old = path(entry.name), path(str(entry.snapshot))
+def fill_columns(objects: Objects, entry: Entry, key: Sequence[str]) -> Unmatched:
+    """Copy the old values into empty cells, and count the rows that had no sure match."""
     names = list(map(quoted, entry.columns))
-
-    def identity(alias: str, columns: Sequence[str]) -> str:
-        """Any types can be compared this way, and NULL equals NULL."""
-        return f"TO_JSON_STRING(STRUCT({', '.join(f'{alias}.{quoted(c)} AS c{n}' for n, c in enumerate(columns))}))"
-
-    # Old rows that look alike but had different values are left out, since a guess would pass for data.
-    values = "".join(f", ANY_VALUE(backup_row.{name}) AS value{n}" for n, name in enumerate(names))
-    sure = (
-        f"(SELECT {identity('backup_row', key)} AS row_key, COUNT(*) AS copies{values} FROM {old} AS backup_row "
-        f"GROUP BY 1 HAVING COUNT(DISTINCT {identity('backup_row', entry.columns)}) = 1)"
+    values = "".join(f", ANY_VALUE(r.{name}) AS value{n}" for n, name in enumerate(names))
+    pairs = (
+        f"(SELECT {_identity('r', key)} AS row_key, COUNT(*) AS old_rows, "
+        f"COUNT(DISTINCT {_identity('r', entry.columns)}) AS variants{values} "
+        f"FROM {path(str(entry.snapshot))} AS r GROUP BY 1) AS earlier FULL JOIN "
+        f"(SELECT {_identity('r', key)} AS live_key, COUNT(*) AS live_rows FROM {path(entry.name)} AS r GROUP BY 1) "
+        "AS later ON row_key = live_key"
     )
-    empty = [
-        f"COALESCE(ARRAY_LENGTH(live_row.{name}), 0) = 0"
-        if item.get("mode") == "REPEATED"
-        else f"live_row.{name} IS NULL"
+    # Rows that look alike but had different values, or have a new twin, stay empty: a guess would pass for data.
+    is_sure = "variants = 1 AND live_rows <= old_rows"
+    are_empty = [
+        f"COALESCE(ARRAY_LENGTH(live.{name}), 0) = 0" if item.get("mode") == "REPEATED" else f"live.{name} IS NULL"
         for name, item in zip(names, _fields(entry), strict=True)
     ]
     assignments = ", ".join(f"{name} = known.value{n}" for n, name in enumerate(names))
     update = (
-        f"UPDATE {live} AS live_row SET {assignments} FROM {sure} AS known "
-        f"WHERE {identity('live_row', key)} = known.row_key AND {' AND '.join(empty)}"
+        f"UPDATE {path(entry.name)} AS live SET {assignments} FROM (SELECT * FROM {pairs} WHERE {is_sure}) AS known "
+        f"WHERE {_identity('live', key)} = known.row_key AND {' AND '.join(are_empty)}"
     )
     objects.run(update, entry.location, "filling the columns of", entry.parts)
     count = (
-        "SELECT COALESCE(SUM(IF(known.row_key IS NULL, present.copies, 0)), 0) AS new_rows, "
-        f"(SELECT COUNT(*) FROM {old}) - COALESCE(SUM(known.copies), 0) AS old_rows "
-        f"FROM (SELECT {identity('live_row', key)} AS row_key, COUNT(*) AS copies FROM {live} AS live_row GROUP BY 1) "
-        f"AS present LEFT JOIN {sure} AS known ON present.row_key = known.row_key"
+        "SELECT SUM(IF(row_key IS NULL, live_rows, 0)) AS new_rows, SUM(IF(live_key IS NULL, old_rows, 0)) AS lost, "
+        f"SUM(IF(row_key = live_key AND NOT ({is_sure}), live_rows, 0)) AS ambiguous FROM {pairs}"
     )
     [row] = objects.rows(count, entry.location, "counting the rows of", entry.parts)
-    return int(row[0]), int(row[1])
+    return Unmatched(*(int(number or 0) for number in row.values()))
+
+
+def _identity(alias: str, columns: Sequence[str]) -> str:
+    """Columns of any type can be compared this way, and NULL equals NULL."""
+    return f"TO_JSON_STRING(STRUCT({', '.join(f'{alias}.{quoted(name)} AS c{n}' for n, name in enumerate(columns))}))"
 
 
 def _fields(entry: Entry) -> list[Resource]:

@@ -148,6 +148,8 @@ def _check_backup(entry: Entry, definition: dict[str, Any], what: str) -> None:
         _check_name(entry.snapshot, "table")
     optional = {"labels": dict, "description": str, "partition_expiration_days": int | float, "access": list}
     _checked(definition, {key: wanted for key, wanted in optional.items() if key in definition}, what)
+    if not 0 < definition.get("partition_expiration_days", 1) < 1e9:
+        raise ValueError(f"{what} has no usable 'partition_expiration_days'")
     if entry.columns:
         fields = _checked(definition, {"fields": list}, what)["fields"]
         names = [_checked(item, {"name": str, "type": str}, f"a field of {what}")["name"] for item in fields]

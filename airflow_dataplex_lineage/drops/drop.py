@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import hashlib
 import json
-import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -21,13 +20,14 @@ from airflow_dataplex_lineage.drops.objects import Objects, Resource, side_by_si
 from airflow_dataplex_lineage.drops.receipts import ReceiptStore
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.impact.result import Impact
-from airflow_dataplex_lineage.names import Target, covers
+from airflow_dataplex_lineage.names import Target, covers, is_container
 
 
 class SafeDrop:
     """One try of one task run. Building it only looks: at BigQuery, and at the receipt of any earlier try.
 
     :param task: Names the task run, and so its receipt: ``dag_id``, ``run_id``, ``task_id`` and ``map_index``.
+    :param say: Takes a line for the log.
     """
 
     def __init__(
@@ -37,10 +37,10 @@ class SafeDrop:
         task: Mapping[str, Any],
         *,
         with_backup: bool,
-        log: logging.Logger,
+        say: Callable[[str], object],
     ) -> None:
         self._settings, self._targets = connection.settings, targets
-        self._with_backup, self._log = with_backup, log
+        self._with_backup, self._say = with_backup, say
         self._objects, self._store, self._key = Objects(connection), ReceiptStore(connection), _key(task)
         path = f"{self._store.where}/{self._key}"
         stored = self._store.read(self._key)
@@ -49,7 +49,7 @@ class SafeDrop:
         self.found = plan.survey(self._objects, targets)
         listed = self.earlier.objects if self.earlier else []
         self._done = [entry for entry, gone in zip(listed, side_by_side(self._is_gone, listed), strict=True) if gone]
-        self._unexplained = [target for target in self.found.missing if not self._was_dropped(target)]
+        self._unexplained = _not_among(self.found.missing, self._done)
         self.receipt = Receipt(path, self._settings.project_id, dict(task), objects=list(self._done))
         if self.earlier:
             self.receipt.audits += self.earlier.audits
@@ -75,7 +75,7 @@ class SafeDrop:
         """Make every check that changes nothing, and return the receipt that a real run would start with."""
         self._prepare(impact)
         for entry in self.found.entries:
-            self._log.info("Dry run: would drop the %s. %s", entry, _describe_backup(entry))
+            self._say(f"Dry run: would drop the {entry}. {_describe_backup(entry)}")
         return dataclasses.replace(self.receipt, state="planned")
 
     def carry_out(self, impact: Impact | None, announce: Callable[[Receipt], None]) -> Receipt:
@@ -108,14 +108,6 @@ class SafeDrop:
         if resource and entry.columns and str(resource.get("creationTime")) == entry.created:
             return plan.fields_of(resource).keys().isdisjoint(name.lower() for name in entry.columns)
         return resource is None
-
-    def _was_dropped(self, target: Target) -> bool:
-        # A dataset may ignore letter case. Had the case been a typo, the first try would have dropped nothing.
-        return any(
-            covers(target.name.lower(), entry.name.lower())
-            and (not entry.columns or str(target.column).lower() in map(str.lower, entry.columns))
-            for entry in self._done
-        )
 
     def _prepare(self, impact: Impact | None) -> dict[str, Resource]:
         """Complete the receipt, and return each object as it is just before its backup."""
@@ -154,7 +146,7 @@ class SafeDrop:
         elif not self._delete(entry, before):
             raise _changed(entry)
         entry.dropped_at = datetime.now(UTC).isoformat(" ", "milliseconds")
-        self._log.info("Dropped the %s. %s", entry, _describe_backup(entry))
+        self._say(f"Dropped the {entry}. {_describe_backup(entry)}")
 
     def _delete(self, entry: Entry, before: Resource) -> bool:
         try:
@@ -172,6 +164,19 @@ class SafeDrop:
             self._store.forget(entry.name for entry in left[1:])  # The first may have gone, with its answer lost.
             if left and self._objects.get(left[0].parts, left[0].kind):
                 self._store.forget([left[0].name])
+
+
+def _not_among(targets: Sequence[Target], dropped: Sequence[Entry]) -> list[Target]:
+    # A dataset may ignore letter case. Had the case been a typo, the first try would have dropped nothing.
+    gone = {(entry.name.lower(), column.lower()) for entry in dropped for column in entry.columns or [""]}
+
+    def was_dropped(target: Target) -> bool:
+        name = target.name.lower()
+        if (name, "") in gone or (name, (target.column or "").lower()) in gone:
+            return True
+        return is_container(name) and any(covers(name, other) for other, column in gone if not column)
+
+    return [target for target in targets if not was_dropped(target)]
 
 
 def _changed(entry: Entry) -> ServiceError:

@@ -64,10 +64,9 @@ class Entry:
         return hashlib.sha256(str(self.snapshot).encode()).hexdigest()[:16]
 
     def backup_sql(self) -> str:
-        """Return the statement that saves the rows. A snapshot is itself saved as a clone."""
-        made = "SNAPSHOT TABLE" if self.kind == "table" else "TABLE"
+        """Return the statement that saves the rows."""
         options = f"expiration_timestamp = TIMESTAMP {_literal(self.snapshot_expires)}"
-        return f"CREATE {made} {path(str(self.snapshot))} CLONE {path(self.name)} OPTIONS({options})"
+        return f"CREATE SNAPSHOT TABLE {path(str(self.snapshot))} CLONE {path(self.name)} OPTIONS({options})"
 
     def drop_columns_sql(self) -> str:
         """Return the one statement that drops all the columns or none."""

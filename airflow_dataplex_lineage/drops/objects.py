@@ -16,7 +16,8 @@ from airflow_dataplex_lineage.api.failures import grant
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.names import BigQueryName
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 Resource = dict[str, Any]
 
 DATA_OWNER = "roles/bigquery.dataOwner"

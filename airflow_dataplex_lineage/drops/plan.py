@@ -47,7 +47,8 @@ def survey(objects: Objects, targets: Sequence[Target]) -> Found:
     answers = side_by_side(lambda name: objects.get(name_in_bigquery(name), kinds[name]), kinds)
     live = {name: resource for name, resource in zip(kinds, answers, strict=True) if resource}
 
-    found, entries = Found(), {}
+    found = Found()
+    entries: dict[str, Entry] = {}
     for target in sorted(targets, key=lambda target: bool(target.column)):  # A whole table takes its columns along.
         column = target.column and target.column.lower()
         names = [n for n in listings[target.name] if n in live and (not column or column in fields_of(live[n]))]
@@ -95,7 +96,7 @@ def place_backups(objects: Objects, settings: Settings, entries: Sequence[Entry]
 def in_drop_order(entries: Sequence[Entry], readers_first: Sequence[str]) -> list[Entry]:
     """Put what reads before what it reads, and a dataset after all that is in it."""
     place = {name: index for index, name in enumerate(readers_first)}
-    return sorted(entries, key=lambda e: (e.kind == "dataset", e.kind in WITH_ROWS, place.get(e.name, len(place))))
+    return sorted(entries, key=lambda e: (e.kind == "dataset", place.get(e.name, len(place))))
 
 
 def _require_droppable(target: Target) -> None:

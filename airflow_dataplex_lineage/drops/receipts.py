@@ -17,7 +17,7 @@ from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.delivery import spool
 from airflow_dataplex_lineage.delivery.folder import Folder
-from airflow_dataplex_lineage.errors import DataplexLineageError, InputError, ServiceError
+from airflow_dataplex_lineage.errors import InputError, ServiceError
 
 if TYPE_CHECKING:
     from airflow_dataplex_lineage.delivery.bucket import Bucket
@@ -121,7 +121,7 @@ def receipts_for(connection: Connection, names: Collection[str]) -> set[str]:
     """
     try:
         return ReceiptStore(connection).accounted_for(names)
-    except DataplexLineageError as error:
+    except Exception as error:  # Whatever is wrong with the store, the audit must still give its verdict.
         log.warning("The audit goes on without drop receipts. %s", error)
         return set()
 

@@ -87,7 +87,8 @@ def _restore(objects: Objects, entry: Entry, key: Sequence[str]) -> tuple[str, s
     if entry.rows and rows < entry.rows:
         advice = f"Check whether old partitions expired. The backup is {path(str(entry.snapshot))}."
         return PARTIAL, f"The {entry} is back with {rows:,} of its {entry.rows:,} rows. {advice}"
-    return RESTORED, f"The {entry} is back. Rows: {rows:,}."
+    doubt = "" if entry.dropped_at else " The receipt does not show who dropped it, or when: these are the backup's."
+    return RESTORED, f"The {entry} is back. Rows: {rows:,}.{doubt}"
 
 
 def _keep_for_good(objects: Objects, entry: Entry) -> Resource:
@@ -110,8 +111,9 @@ def _explain_live(entry: Entry, live: Resource) -> tuple[str, str]:
         now, then = backup.definition_of(entry, live), entry.definition or {}
         is_ours = any(part in now for part in _CORE) and all(now.get(part) == then.get(part) for part in _CORE)
         beside = "The receipt holds the old definition." if then else ""
-    if is_ours:
-        return PRESENT, f"The {entry} is already back."
+    if is_ours:  # Its owner may have set an expiry since, or the first restore was killed before it took one off.
+        expiry = live.get("expirationTime") and datetime.fromtimestamp(int(live["expirationTime"]) / 1000, UTC)
+        return PRESENT, f"The {entry} is already back" + (f", but it expires on {expiry:%Y-%m-%d}." if expiry else ".")
     return REFUSED, f"A newer object has the name {entry.parts.id}, and a restore never overwrites. {beside}".strip()
 
 
@@ -162,15 +164,20 @@ def _restore_columns(objects: Objects, entry: Entry, table: Resource | None, key
         return _explain_lost_backup(entry)
     if snapshot.get("snapshotDefinition", {}).get("baseTableReference") != table["tableReference"]:
         return REFUSED, f"{entry.snapshot} is no snapshot of {entry.parts.id}. Use the receipt as it was written."
-    key = columns.matching_columns(entry, table, snapshot, key)
-    if not progress:
+    return _refill(objects, entry, table, snapshot, columns.key_of(table, key))
+
+
+def _refill(objects: Objects, entry: Entry, table: Resource, snapshot: Resource, key: list[str]) -> tuple[str, str]:
+    matched_on = columns.matching_columns(entry, table, snapshot, key)
+    if entry.columns[0].lower() not in fields_of(table):
         columns.add_columns(objects, entry, table)
-    new_rows, old_rows = columns.fill_columns(objects, entry, key)
-    done = f"Restored {entry}, matching rows on {', '.join(key)}."
-    done += f" Rows left empty, being new, changed or ambiguous: {new_rows:,}." if new_rows else ""
-    if new_rows and old_rows:  # Were either zero, rows would only have been added, or only deleted.
-        remedy = "Restore again with a key (--key, key=) that identifies a row."
-        return PARTIAL, f"{done} Rows of the backup that found no place: {old_rows:,}. {remedy}"
+    left = columns.fill_columns(objects, entry, matched_on)
+    done = f"Restored {entry}, matching rows on {', '.join(matched_on)}."
+    counts = ("New or changed rows, left empty", "Rows of the backup with no match", "Ambiguous rows, left empty")
+    done += "".join(f" {what}: {count:,}." for what, count in zip(counts, left, strict=True) if count)
+    # Without a key, a row that was changed looks like one deleted and one added.
+    if left.ambiguous or (not key and left.only_live and left.only_in_backup):
+        return PARTIAL, f"{done} Restore again with a key (--key, key=) that identifies a row."
     objects.patch(entry.parts, objects.get(entry.parts) or table, labels={columns.label_of(entry): "filled"})
     return RESTORED, done
 
@@ -203,5 +210,5 @@ def _forget(connection: Connection, receipt: Receipt, names: Sequence[str]) -> N
     for where in {None, origin and origin[1]}:
         try:
             ReceiptStore(connection, where).forget(names)
-        except DataplexLineageError as error:
+        except (DataplexLineageError, ValueError) as error:  # The path may be no path at all.
             log.warning("Audits will still take these names as dropped on purpose. %s", error)

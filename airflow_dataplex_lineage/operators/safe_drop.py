@@ -74,7 +74,7 @@ class DropArguments(AuditOperator):
         run = {"dag_id": self.dag_id, "run_id": getattr(ti, "run_id", None) or uuid.uuid4().hex}
         task = run | {"task_id": self.task_id, "map_index": getattr(ti, "map_index", -1)}
         with_backup = _switch("backup", self.backup)
-        return SafeDrop(connection, self.read_targets(connection), task, with_backup=with_backup, log=self.log)
+        return SafeDrop(connection, self.read_targets(connection), task, with_backup=with_backup, say=self.log.info)
 
     def audit(self, targets: list[Target], context: Context, **instead: object) -> Impact:
         """Audit, and publish the result."""

@@ -9,8 +9,6 @@ from airflow.providers.common.sql.decorators.sql import _SQLDecoratedOperator as
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from airflow.providers.google.cloud.operators.bigquery import BigQueryDeleteTableOperator
 from airflow.providers.google.cloud.operators.gcs import GCSDeleteObjectsOperator
-from airflow.providers.standard.operators.bash import BashOperator
-from airflow.providers.standard.operators.empty import EmptyOperator
 
 from airflow_dataplex_lineage.compat import BaseOperator
 from airflow_dataplex_lineage.errors import InputError
@@ -18,6 +16,7 @@ from airflow_dataplex_lineage.guard import Waiver, guarded, register
 from airflow_dataplex_lineage.guard.attach import Guard
 from airflow_dataplex_lineage.guard.step import Step
 from tests.guard.running import start
+from tests.guard.stock import BashOperator, EmptyOperator
 from tests.support.gcs import gcs  # noqa: F401
 
 pytestmark = pytest.mark.airflow
@@ -54,7 +53,7 @@ def python_drop():
         (lambda: guarded([bash()], targets="a.b.c"), "takes one task"),
         (lambda: guarded(EmptyOperator(task_id="e"), targets="a.b.c"), "without running it"),
         (
-            lambda: guarded(SqlInPython(task_id="s", python_callable=str, conn_id="x")),
+            lambda: guarded(SqlInPython(task_id="s", python_callable=lambda: "", conn_id="x")),
             "Give targets=",
         ),
         (lambda: guarded(guarded(bash(), targets="a.b.c"), targets="a.b.d"), "guarded twice"),

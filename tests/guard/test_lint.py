@@ -7,8 +7,6 @@ from airflow.providers.common.compat.sdk import task
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from airflow.providers.google.cloud.operators import bigquery as google
 from airflow.providers.google.cloud.operators.gcs import GCSDeleteObjectsOperator
-from airflow.providers.standard.operators.empty import EmptyOperator
-from airflow.providers.standard.operators.python import BranchPythonOperator, ShortCircuitOperator
 from hypothesis import given
 from hypothesis import settings as examples
 from hypothesis import strategies as st
@@ -18,6 +16,7 @@ from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.guard import guarded, lint
 from airflow_dataplex_lineage.operators import DataplexImpactCheckOperator
 from airflow_dataplex_lineage.sensors import DataplexImpactSensor
+from tests.guard.stock import BranchPythonOperator, EmptyOperator, ShortCircuitOperator
 
 pytestmark = pytest.mark.airflow
 ORDERS = "shop.raw.orders"

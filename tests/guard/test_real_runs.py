@@ -7,11 +7,10 @@ import pytest
 pytestmark = pytest.mark.airflow
 
 PRELUDE = """
-    from datetime import timedelta
     from pathlib import Path
     from airflow.providers.common.compat.sdk import DAG, task
     from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator as Sql
-    from airflow.providers.standard.triggers.temporal import TimeDeltaTrigger
+    from airflow.triggers.testing import SuccessTrigger
     from airflow_dataplex_lineage.guard import guarded
 
     ON = {"conn_id": "warehouse"}
@@ -25,13 +24,15 @@ PRELUDE = """
             mark("method")
 """
 GUARDED = """
+    from airflow.providers.openlineage.utils.selective_enable import enable_lineage
+
     def redirect(context):
         context["task"].sql = "DROP TABLE orders"
 
     class Deferring(Sql):
         def execute(self, context):
             super().execute(context)
-            self.defer(trigger=TimeDeltaTrigger(timedelta(0)), method_name="resume")
+            self.defer(trigger=SuccessTrigger(), method_name="resume")
 
         def resume(self, context, event=None):
             mark("resumed")
@@ -49,7 +50,7 @@ GUARDED = """
         guarded(Sql(task_id="inner", sql="DROP TABLE orders", **ON)).execute({})
 
     with DAG("guarded", schedule=None) as dag:
-        build = Sql(task_id="build", sql="CREATE TABLE revenue AS SELECT id FROM orders", **ON)
+        build = enable_lineage(Sql(task_id="build", sql="CREATE TABLE revenue AS SELECT id FROM orders", **ON))
         build >> [
             guarded(Sql(task_id="plain", sql="DROP TABLE {{ 'orders' }}", retries=2, **ON)),
             guarded(Sql(task_id="argument", sql="SELECT 1", pre_execute=redirect, **ON)),
@@ -79,7 +80,7 @@ def shop(postgres, lineage_emulator, monkeypatch):
 
 
 def test_guarded_stops_plain_and_mapped_tasks_on_lineage_that_airflow_itself_sent(shop, make_airflow):
-    airflow, source = make_airflow(), PRELUDE + GUARDED
+    airflow, source = make_airflow(AIRFLOW__OPENLINEAGE__SELECTIVE_ENABLE="true"), PRELUDE + GUARDED
     for table in ("orders", "revenue", "spare"):
         source = source.replace(table.upper(), shop.fqn(table))
     airflow.run_dags(source)

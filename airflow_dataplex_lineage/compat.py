@@ -69,7 +69,7 @@ __all__ = [
     "in_running_task",
     "is_resuming",
     "load_dags",
-    "run_pre_execute",
+    "run_yielding_pre_execute",
     "task_errors",
     "web_root",
     "xcom_page_apps",
@@ -162,16 +162,12 @@ def is_resuming(ti: Any) -> bool:
     return isinstance(getattr(source, "next_method", None), str)
 
 
-def run_pre_execute(method: Callable[..., Any], context: Any) -> None:
-    """Call an operator's ``pre_execute`` as Airflow would. On Airflow 3 it may yield asset metadata."""
-    if AIRFLOW_V_3_0_PLUS and inspect.isgeneratorfunction(method):
+def run_yielding_pre_execute(method: Callable[..., Any], context: Any) -> None:
+    """Run a ``pre_execute`` method that yields asset metadata, as Airflow 3 does. Airflow 2 never starts one."""
+    if AIRFLOW_V_3_0_PLUS:
         from airflow.sdk.execution_time.callback_runner import create_executable_runner
 
         create_executable_runner(method, context["outlet_events"], logger=context["task"].log).run(context)
-    elif AIRFLOW_V_3_0_PLUS:
-        method(context)
-    else:
-        method(context=context)
 
 
 def in_running_task() -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.harness import Row, duration, print_table
 
-RUNS = 7
+RUNS = 15
 # Each sample is a fork of one started Airflow, as a task or a parse is, and has yet to import the guard.
 _SAMPLES = """
 import gc, os, sys, time

@@ -3,16 +3,18 @@
 The guard shadows the ``pre_execute`` method on the instance. The ``pre_execute=`` argument would not do: on Airflow 2
 an overriding method can skip it, on Airflow 3 that method runs after it, and ``expand_kwargs`` can replace it.
 Nothing here is serialised, so guarding a task does not make a new version of its DAG.
+
+Each module costs a task up to a millisecond, so whatever a harmless task does not need is imported where it is used.
 """
 
 from __future__ import annotations
 
+import inspect
 import logging
 import re
 from collections.abc import Mapping
 from typing import Any
 
-from airflow_dataplex_lineage import compat
 from airflow_dataplex_lineage.guard.acts import Act, Script, Write, reader_of
 
 log = logging.getLogger("airflow.task.dataplex_lineage")
@@ -51,7 +53,9 @@ class Guard:
                 check(self, task, acts, context)
         except Exception as error:
             if self.mode != "warn":
-                with compat.task_errors():
+                from airflow_dataplex_lineage.compat import task_errors
+
+                with task_errors():
                     raise
             log.warning("guard = warn lets this task go on, and guard = enforce would stop it. %s", error)
 
@@ -80,11 +84,17 @@ class _PreExecute:
         self.guard = guard
         self._shadowed = shadowed
 
-    def __call__(self, context: Mapping[str, Any]) -> None:
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        context = args[0] if args else kwargs["context"]
         task = context["task"]
-        compat.run_pre_execute(self._shadowed or type(task).pre_execute.__get__(task), context)
-        if not compat.is_resuming(context.get("ti")):
-            self.guard.run(task, context)
+        method = self._shadowed or type(task).pre_execute.__get__(task)
+        if inspect.isgeneratorfunction(method):
+            from airflow_dataplex_lineage.compat import run_yielding_pre_execute
+
+            run_yielding_pre_execute(method, context)
+        else:
+            method(*args, **kwargs)
+        self.guard.run(task, context)
 
 
 class _Unmap:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from airflow_dataplex_lineage import auditing, sql, task_audit
+from airflow_dataplex_lineage import auditing, compat, sql, task_audit
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.guard import bigquery, postgres, storage
 from airflow_dataplex_lineage.guard.acts import Act, Files, Names, Script, Write
@@ -21,6 +21,8 @@ _FOREIGN_VERB = re.compile(r"\b(?:rename\s+table|exec|sp_rename)\b", re.IGNORECA
 
 def check(guard: Guard, task: Any, acts: Sequence[Act], context: Mapping[str, Any]) -> None:
     """Audit these acts and the guard's own targets, publish the result, and raise unless the task may go ahead."""
+    if compat.is_resuming(context.get("ti")):  # It was audited before it acted and deferred.
+        return
     step = Step(guard, task, _rendered(guard.arguments, task, context), context)
     for act in acts:
         if isinstance(act, Script):
@@ -33,7 +35,7 @@ def check(guard: Guard, task: Any, acts: Sequence[Act], context: Mapping[str, An
             step.add_removed(auditing.read_targets(step.settings, act.targets))
     request = step.request
     if not (request.targets or request.gaps):
-        log.info("%s", " ".join(["The guard found nothing to audit.", *request.notes]))
+        log.info("%s", " ".join(["The guard ran no audit.", *request.notes]))
         return
     impact = auditing.run_audit(step.connection_for_audit(), request)
     task_audit.publish(impact, step.settings, context, step.arguments.get("report_path"))

@@ -146,7 +146,9 @@ class Catalog:
     def members(self, fqn: str) -> list[str] | None:
         """Return what a schema holds, or a table's partitions and heirs. ``None``: it holds nothing, by its nature."""
         path = self._path(fqn)
-        found = [(path[0], name) for name in sorted(self._schemas.get(path[0], ()))] if len(path) == 1 else [path]
+        found = [path]
+        if len(path) == 1:
+            found += [(*path, name) for name in sorted(self._schemas.get(path[0], ()))]
         for parent in found:  # It grows as it is walked.
             found += self._children.get(parent, ())
         members = [self._fqn(member) for member in dict.fromkeys(found) if member != path]

@@ -22,8 +22,7 @@ def start(task, **context):
     run = SimpleNamespace(dag_id=task.dag_id, start_date=datetime.now(UTC) - timedelta(hours=1))
     running, ti = task.prepare_for_execution(), Instance()
     context = {"task": running, "dag": task.dag, "ti": ti, "dag_run": run, "ds": "2027-01-01", **context}
-    if not compat.AIRFLOW_V_3_0_PLUS:
-        context["outlet_events"] = {}
+    context["outlet_events"] = {}
     running.render_template_fields(context)
     outcome, message = "goes on", ""
     try:

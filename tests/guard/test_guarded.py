@@ -10,7 +10,7 @@ from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from airflow.providers.google.cloud.operators.bigquery import BigQueryDeleteTableOperator
 from airflow.providers.google.cloud.operators.gcs import GCSDeleteObjectsOperator
 
-from airflow_dataplex_lineage.compat import BaseOperator
+from airflow_dataplex_lineage.compat import AIRFLOW_V_3_0_PLUS, BaseOperator
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.guard import Waiver, guarded, register
 from airflow_dataplex_lineage.guard.attach import Guard
@@ -133,6 +133,16 @@ def test_it_sees_what_an_overriding_pre_execute_changes():
             self.deletion_dataset_table = "shop.raw.orders"
 
     assert start(guarded(delete("shop.mart.revenue", Sly))).outcome == "fails"
+
+
+@pytest.mark.skipif(not AIRFLOW_V_3_0_PLUS, reason="Airflow 2 never starts such a method")
+def test_a_pre_execute_that_yields_runs_to_its_end_first():
+    class Yielding(BigQueryDeleteTableOperator):
+        def pre_execute(self, context):
+            yield from ()
+            self.deletion_dataset_table = "shop.raw.orders"
+
+    assert start(guarded(delete("shop.mart.revenue", Yielding))).outcome == "fails"
 
 
 def test_copies_of_a_dag_stay_guarded(dag):

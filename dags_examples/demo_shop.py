@@ -4,6 +4,7 @@ from airflow.providers.common.compat.sdk import DAG
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from openlineage.client.event_v2 import Dataset
 
+from airflow_dataplex_lineage.guard import guarded
 from airflow_dataplex_lineage.operators import DataplexImpactCheckOperator
 
 WAREHOUSE = {"conn_id": "demo_warehouse"}
@@ -41,4 +42,6 @@ with DAG("demo_drop_unused", schedule=None) as drop_unused:
     check >> SQLExecuteQueryOperator(task_id="drop", sql="DROP TABLE checkouts_old_copy", **WAREHOUSE)
 
 with DAG("demo_guarded_drop", schedule=None) as guarded_drop:
-    DataplexImpactCheckOperator(task_id="drop", targets=[table("revenue")], report_path=REPORT)
+    # On BigQuery or PostgreSQL the guard reads the SQL itself, and needs no targets.
+    drop = SQLExecuteQueryOperator(task_id="drop", sql="DROP TABLE revenue", **WAREHOUSE)
+    guarded(drop, targets=[table("revenue")], report_path=REPORT)

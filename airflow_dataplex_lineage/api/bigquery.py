@@ -9,7 +9,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from google.api_core.exceptions import Conflict, GoogleAPICallError
 from google.auth.credentials import AnonymousCredentials
@@ -27,9 +27,6 @@ from airflow_dataplex_lineage.api.retry import CALL_TIMEOUT, with_retries
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.names import BigQueryName, bigquery_name, covers
 from airflow_dataplex_lineage.settings import missing_setting, values
-
-if TYPE_CHECKING:
-    from airflow_dataplex_lineage.sql import BigQueryScope
 
 T = TypeVar("T")
 
@@ -147,7 +144,7 @@ class Warehouse:
     def columns_of(
         self,
         query: str,
-        scope: BigQueryScope,
+        scope: tuple[str | None, str | None, str | None],
         deadline: Deadline,
         *,
         location: str | None = None,
@@ -155,14 +152,15 @@ class Warehouse:
     ) -> list[str]:
         """Return the columns that a query would give, as dotted paths in lower case. A dry run costs nothing.
 
+        :param scope: The project that runs it, its default dataset, and that dataset's project.
         :param configuration: The job's own ``query`` configuration, for its parameters, dialect and external tables.
         """
         kept = ("queryParameters", "parameterMode", "useLegacySql", "tableDefinitions", "connectionProperties")
         request = {"useLegacySql": False} | {key: value for key, value in (configuration or {}).items() if key in kept}
         config = bigquery.QueryJobConfig.from_api_repr({"dryRun": True, "query": request})
-        project = scope.project or self.project
-        if scope.dataset:
-            config.default_dataset = bigquery.DatasetReference(scope.dataset_project or project, scope.dataset)
+        project, dataset = scope[0] or self.project, scope[1]
+        if dataset:
+            config.default_dataset = bigquery.DatasetReference(scope[2] or project, dataset)
         job = self.call(
             lambda client, **how: client.query(
                 query, config, project=project, location=location, job_retry=None, **how

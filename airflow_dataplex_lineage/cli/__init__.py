@@ -34,7 +34,7 @@ _EPILOG = "Exit status: 0 clear or done; 1 blocked or findings; 2 bad input; 3 u
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one subcommand and return its exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
-    args = _parser(words[0] if words else "").parse_args(words)
+    args = build_parser(words[0] if words else "").parse_args(words)
     logging.basicConfig(format="%(message)s", stream=sys.stderr)
     try:
         status: int = args.run(args)
@@ -53,7 +53,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def _parser(chosen: str) -> argparse.ArgumentParser:
+def build_parser(chosen: str) -> argparse.ArgumentParser:
+    """Return the parser, with the options of the chosen subcommand alone."""
     parser = argparse.ArgumentParser(prog="dataplex-lineage", epilog=_EPILOG)
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,7 @@ from airflow_dataplex_lineage.api.client import LineageApi
 from airflow_dataplex_lineage.api.connection import EMULATOR_VARIABLE, Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.delivery.pending import backlog
-from airflow_dataplex_lineage.delivery.spool import places
+from airflow_dataplex_lineage.delivery.spool import default_folder, places
 from airflow_dataplex_lineage.doctor.finding import FAILED, OK, WARNING, Finding
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.impact.search import Search
@@ -156,6 +157,10 @@ def spools(connection: Connection) -> Iterator[Finding]:
     nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110 - never raises
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         yield Finding("spool", FAILED, f"{folder} cannot be written to.", "Set spool to a writable folder or a bucket.")
+    executor = sources.airflow_section("core").get("executor", "")
+    if re.search("Celery|Kubernetes|Edge|Aws", executor) and places(connection.settings) == (default_folder(), None):
+        detail = f"With {executor}, each machine has its own, which audits and replays elsewhere cannot see."
+        yield Finding("spool", WARNING, detail, "Set spool and receipts to a gs:// URL or a shared folder.")
     try:
         found = backlog(connection, Deadline(connection.settings.audit_timeout))
     except (ServiceError, InputError) as error:

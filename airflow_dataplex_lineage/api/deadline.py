@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import contextvars
 import threading
 import time
@@ -47,12 +48,14 @@ class Deadline:
                 results.append(work())
             except BaseException as error:
                 errors.append(error)
+            finished.release()
 
-        # Airflow keeps a task's logging and secrets state in context variables.
-        context = contextvars.copy_context()
-        thread = threading.Thread(target=context.run, args=(keep_outcome,), daemon=True, name="dataplex-lineage")
-        thread.start()
-        thread.join(self.left())
+        finished = threading.Lock()
+        finished.acquire()
+        # Airflow keeps a task's logging and secrets state in context variables. Bulk work comes here for every
+        # request, and a `threading.Thread`, whose start waits for a handshake, slows it markedly.
+        _thread.start_new_thread(contextvars.copy_context().run, (keep_outcome,))
+        finished.acquire(timeout=min(self.left(), threading.TIMEOUT_MAX))
         if errors:
             raise errors[0]
         if not results:

@@ -59,8 +59,7 @@ def send_events(connection: Connection, events: Iterable[object], *, progress: P
             for problem in problems:
                 batch.tally.note(f"{where}: {problem}")
             for entry in entries:
-                held = batch.outbox.save(entry, Deadline(_SEND_SECONDS))
-                batch.submit(entry.name, functools.partial(batch.send_new, held))
+                batch.submit(entry.name, functools.partial(batch.send_new, entry))
     return batch.tally
 
 
@@ -126,8 +125,10 @@ class _Batch:
         return self
 
     def __exit__(self, kind: object, error: object, trace: object) -> None:
+        if error:  # What is queued is then only saved.
+            self._stopped.set()
         try:
-            self._pool.shutdown(wait=not error, cancel_futures=bool(error))  # Whatever is cancelled has been saved.
+            self._pool.shutdown()
         finally:
             self._stopped.set()
         if self._crashes and not error:
@@ -153,9 +154,10 @@ class _Batch:
         if not ends_run:
             self._opening = {key: other for key, other in self._opening.items() if not other.done()} | {run: future}
 
-    def send_new(self, held: Held) -> None:
-        """Send an entry that has just been saved."""
-        held = self.outbox.secure(held, Deadline(_SEND_SECONDS))
+    def send_new(self, entry: Entry) -> None:
+        """Save an entry and send it."""
+        saving = Deadline(_SEND_SECONDS)
+        held = self.outbox.secure(self.outbox.save(entry, saving), saving)
         if not self._sent(held):
             self.outbox.leave(held, Deadline(_SEND_SECONDS))
 
@@ -175,7 +177,7 @@ class _Batch:
 
     def _sent(self, held: Held) -> bool:
         parent = held.entry.parent
-        if self._failures.get(parent, 0) >= _FAILURES_IN_AN_OUTAGE:
+        if self._stopped.is_set() or self._failures.get(parent, 0) >= _FAILURES_IN_AN_OUTAGE:
             return False
         try:
             refused = self._send_within_quota(held.entry)

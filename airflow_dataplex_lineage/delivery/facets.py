@@ -7,6 +7,7 @@ import fnmatch
 import hashlib
 import os
 import re
+import unicodedata
 import uuid
 from collections.abc import Sequence
 from typing import Any
@@ -118,7 +119,7 @@ def gcp_lineage(given: object, owner: Json) -> Json:
     origin = text(member(given, "origin", "name")) or _composer_environment() or owner["namespace"]
     return facet(
         "gcp_lineage",
-        displayName=shorten(re.sub(r"[^\w :&.-]", "_", wanted), MAX_DISPLAY_NAME),
+        displayName=shorten(re.sub(r"[^\w :&.-]", "_", unicodedata.normalize("NFC", wanted)), MAX_DISPLAY_NAME),
         origin={"sourceType": "CUSTOM", "name": shorten(origin, MAX_FQN_LENGTH)},
     )
 

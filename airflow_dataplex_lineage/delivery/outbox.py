@@ -97,6 +97,8 @@ class Outbox:
         """Return a recent look at a spool. One that cannot be listed in time looks empty, and may still take events."""
         taken, survey = self._surveys.get(spool.where, (0.0, None))
         if survey is None or time.monotonic() - taken > _SURVEY_SECONDS:
+            if survey:  # Other threads go on with the old one meanwhile.
+                self._surveys[spool.where] = time.monotonic(), survey
             survey = Survey(0, [])
             with contextlib.suppress(ServiceError):
                 survey = spool.survey(deadline.within(deadline.left() / 2))

@@ -4,7 +4,6 @@ The test runs a small case and the benchmark a large one. Run as a module, this 
 """
 
 import contextlib
-import json
 import logging
 import os
 import random
@@ -13,19 +12,13 @@ import subprocess
 import sys
 import threading
 import time
-import urllib.request
 from pathlib import Path
 
+from tests.delivery.control import control
 from tests.delivery.events import age, event, transport
 
 EVENTS_A_FORK = 25
 REPLAY = [sys.executable, "-m", "airflow_dataplex_lineage.cli", "replay"]
-
-
-def control(path, body=None):
-    url = f"http://{os.environ['DATAPLEX_LINEAGE_EMULATOR_HOST']}/emulator/{path}"
-    with urllib.request.urlopen(url, None if body is None else json.dumps(body).encode()) as answer:
-        return json.load(answer)
 
 
 def run(events, *, senders, replayers, stop, start):
@@ -38,7 +31,7 @@ def run(events, *, senders, replayers, stop, start):
     processes = [subprocess.Popen(each, cwd=root, stdout=subprocess.PIPE, text=True) for each in words]
 
     def keep_replaying():
-        while not done.wait(0.2):
+        while not done.wait(0.5):
             subprocess.run(REPLAY, capture_output=True)
 
     threads = [threading.Thread(target=keep_replaying) for _ in range(replayers)]

@@ -6,7 +6,7 @@ from airflow_dataplex_lineage.operators import BigQueryRestoreDropOperator, BigQ
 
 # A run only rehearses until it is triggered with dry_run switched off.
 with DAG("bigquery_safe_drop", schedule=None, params={"dry_run": True}, tags=["dataplex-lineage"]):
-    BigQuerySafeDropOperator(
+    drop = BigQuerySafeDropOperator(
         task_id="drop",
         targets=["shop.raw.orders_v1", "shop.raw.orders_v1_latest"],
         backup_dataset="shop.backups",

@@ -1,6 +1,7 @@
 """The safe drop: what it refuses, what it saves first, and what a retry does."""
 
 import json
+import runpy
 import time
 from pathlib import Path
 
@@ -258,3 +259,13 @@ def test_a_table_that_we_dropped_is_no_consumer_of_its_source(shop, seed_links):
     seed_links("shop.raw.source", ORDERS)
     drop()
     assert drop("shop.raw.source", run_id="next")["audits"][0]["set_aside"][0]["reason"] == "no longer exists"
+
+
+def test_the_example_only_rehearses_until_it_is_told_otherwise(shop):
+    shop.table("shop.raw.orders_v1")
+    shop.view("shop.raw.orders_v1_latest", "SELECT id FROM shop.raw.orders_v1")
+    example = runpy.run_path(str(Path(__file__).parents[2] / "dags_examples" / "bigquery_safe_drop.py"))
+    task = example["drop"]
+    task.render_template_fields({"params": task.dag.params.dump()})
+    assert task.execute({})["state"] == "planned"
+    assert not changes(shop)

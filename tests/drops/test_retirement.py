@@ -31,7 +31,7 @@ class Inbox(BaseNotifier):
 
 
 def retire(*steps, run_id="run", table=ORDERS, **arguments):
-    with DAG("retire") as dag:
+    with DAG("retire", schedule=None) as dag:
         retire_table(table, group_id="g", **arguments)
     for step in steps:
         result = dag.get_task(f"g.{step}").execute(context_of(run_id) | {"dag": dag})
@@ -139,7 +139,7 @@ def test_a_retirement_that_could_not_end_well_does_not_start(shop, arguments, me
 
 
 def test_the_wiring_lets_no_step_run_after_a_failure():
-    with DAG("loose", default_args={"trigger_rule": "all_done"}) as dag:
+    with DAG("loose", schedule=None, default_args={"trigger_rule": "all_done"}) as dag:
         retire_table(ORDERS)
         with pytest.raises(InputError, match="takes no since"):
             retire_table(ORDERS, since="1d")
@@ -160,28 +160,27 @@ def test_the_example_asks_for_approval_where_airflow_can():
 
 
 DAGS = """
-from datetime import timedelta
 from airflow.providers.common.compat.sdk import DAG, task
 from airflow_dataplex_lineage.guard import retire_table
 from airflow_dataplex_lineage.operators import BigQueryRestoreDropOperator, BigQuerySafeDropOperator
 
-with DAG("retire", params={"rehearse": True}, default_args={"retry_delay": timedelta(0)}) as dag:
+with DAG("retire", schedule=None, params={"rehearse": False}) as dag:
     approve = task(lambda: None, task_id="approve")()
     group = retire_table("shop.raw.orders", quiet_for="3s", lineage_delay=0, approval=approve, notifier=print)
     BigQueryRestoreDropOperator(task_id="restore", receipt=group.get_child_by_label("drop").output)
-    BigQuerySafeDropOperator(task_id="rehearse", targets="shop.raw.kept", dry_run="{{ params.rehearse }}")
-    BigQuerySafeDropOperator.partial(task_id="each", dry_run=False).expand(targets=["shop.raw.a", "shop.raw.b"])
+    each = BigQuerySafeDropOperator.partial(task_id="each", dry_run="{{ params.rehearse }}")
+    each.expand(targets=["s.d.a", "s.d.b"])
 """
 
 
 def test_on_real_airflow_a_table_is_retired_and_restored(shop, make_airflow):
-    for name in ("kept", "a", "b"):
-        shop.table(f"shop.raw.{name}")
-    airflow = make_airflow()
+    shop.table("s.d.a")
+    shop.table("s.d.b")
+    airflow = make_airflow(AIRFLOW__OPENLINEAGE__DISABLED="true")
     airflow.run_dags(DAGS, "retire")
     assert set(airflow.task_states("retire").values()) == {"success"}, airflow.log
     assert airflow.xcom("retire", "retire_orders.drop", "receipt")["state"] == "dropped"
     assert airflow.xcom("retire", "restore", "return_value")["objects"][0]["status"] == "restored"
     assert shop.rows(ORDERS) == ROWS
-    assert [shop.exists(f"shop.raw.{name}") for name in ("kept", "a", "b")] == [True, False, False]
+    assert not (shop.exists("s.d.a") or shop.exists("s.d.b"))
     assert len({airflow.xcom("retire", "each", "receipt", index)["path"] for index in (0, 1)}) == 2

@@ -20,7 +20,7 @@ class DataplexWaitTrigger(BaseTrigger):
     """
 
     def __init__(self, arguments: dict[str, Any], end_time: float, poke_interval: float, max_wait: float = 0) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.arguments = arguments
         self.end_time = end_time
         self.poke_interval = poke_interval

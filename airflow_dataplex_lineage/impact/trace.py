@@ -133,7 +133,8 @@ def _sources(lineage: ColumnLineage, root: Node, depth: int | None) -> list[Fiel
             yield (lineage.ends(link)[1], TRANSFORM if TRANSFORM in kinds else COPY if all(kinds) else None), link
 
     reached: dict[Node, FieldSource] = {}
-    for _, (node, kind), hops, _ in _steps([(root, COPY)], onward, depth):
+    start: tuple[Node, str | None] = (root, COPY)
+    for _, (node, kind), hops, _ in _steps([start], onward, depth):
         row = reached.setdefault(node, FieldSource(".".join(root[1]), node[0], ".".join(node[1]), kind, hops))
         if kind == TRANSFORM:
             reached[node] = row._replace(dependency=kind)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow_dataplex_lineage.errors import InputError
 
@@ -49,8 +49,9 @@ class Names:
         self.targets = targets
 
 
-Act = Script | Write | Files | Names
-Reader = Callable[[Any], list[Act]]
+if TYPE_CHECKING:
+    Act = Script | Write | Files | Names
+    Reader = Callable[[Any], list[Act]]
 
 _registered: dict[type, Reader] = {}
 

@@ -13,9 +13,12 @@ import inspect
 import logging
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from airflow_dataplex_lineage.guard.acts import Act, Script, Write, reader_of
+from airflow_dataplex_lineage.guard.acts import Script, Write, reader_of
+
+if TYPE_CHECKING:
+    from airflow_dataplex_lineage.guard.acts import Act
 
 log = logging.getLogger("airflow.task.dataplex_lineage")
 
@@ -118,7 +121,7 @@ def is_mapped(task: Any) -> bool:
 def guard_of(task: Any) -> Guard | None:
     """Return the guard that a task has."""
     holder = vars(task).get("pre_execute") or vars(task).get("unmap")
-    return holder.guard if isinstance(holder, _PreExecute | _Unmap) else None
+    return holder.guard if holder and isinstance(holder, _PreExecute | _Unmap) else None
 
 
 def attach(task: Any, guard: Guard) -> None:

@@ -5,14 +5,17 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow_dataplex_lineage import auditing, compat, sql, task_audit
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.guard import bigquery, postgres, storage
-from airflow_dataplex_lineage.guard.acts import Act, Files, Names, Script, Write
+from airflow_dataplex_lineage.guard.acts import Files, Names, Script, Write
 from airflow_dataplex_lineage.guard.attach import Guard, log
 from airflow_dataplex_lineage.guard.step import ANY_BIGQUERY, ANY_POSTGRES, Step
+
+if TYPE_CHECKING:
+    from airflow_dataplex_lineage.guard.acts import Act
 
 _DIALECTS: tuple[sql.Scope, ...] = (ANY_POSTGRES, ANY_BIGQUERY)
 # What may break in another dialect, and means nothing in the two that are read.

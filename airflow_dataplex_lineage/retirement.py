@@ -31,7 +31,7 @@ def retire_table(
     notice: Duration = timedelta(0),
     lineage_delay: Duration = timedelta(hours=24),
     notifier: Notifier | Sequence[Notifier] | None = None,
-    approval: Any = None,
+    approval: Callable[[], Any] | None = None,
     group_id: str | None = None,
     **arguments: Any,
 ) -> TaskGroup:
@@ -41,13 +41,16 @@ def retire_table(
     :param notice: How long consumers have to move, after they are told and before the quiet period begins.
     :param lineage_delay: Waited on top, so that the lineage of the quiet period's last hours has arrived.
     :param notifier: Airflow notifiers, or functions of the context, which has ``retirement`` added.
-    :param approval: A task that must succeed after the wait and before the last check.
+    :param approval: Makes a task that must succeed after the wait and before the last check. It is called inside
+        the group, since Airflow allows no way out of a group and back in.
     :param group_id: Default: ``retire_`` and the table's name.
     :param arguments: Those of ``BigQuerySafeDropOperator``, for every task of the group.
     """
     for key in ("targets", "column", "since", "dry_run", "task_id", "trigger_rule"):
         if key in arguments:
             raise InputError(f"retire_table takes no {key}. For that, use BigQuerySafeDropOperator.")
+    if approval is not None and (not callable(approval) or hasattr(approval, "task_id")):
+        raise InputError("approval takes a function that makes the task, such as lambda: ApprovalOperator(...).")
     last_part = re.search(r"(?:^|[./])([\w-]{1,100})`?$", table) if isinstance(table, str) else None
     shared = {"targets": [table], "notice": notice, "quiet_for": quiet_for, "lineage_delay": lineage_delay, **arguments}
     # A rule from default_args must not let a step run after one that failed, or after a rejection.
@@ -59,7 +62,7 @@ def retire_table(
         drop = DropRetiredTableOperator(task_id="drop", **later)
         deprecate >> notify >> wait >> drop
         if approval is not None:
-            wait >> approval >> drop
+            wait >> approval() >> drop
     return group
 
 
@@ -93,7 +96,7 @@ class _Step(DropArguments):
         notice, quiet_for, delay = (self._duration(key) for key in _PERIODS)
         until_drop = quiet_for + (delay if "lineage" in (settings.evidence or ("lineage",)) else timedelta(0))
         try:
-            waiting._require_memory(dataclasses.replace(settings, since=until_drop), self.read_targets(connection))
+            waiting.require_memory(dataclasses.replace(settings, since=until_drop), self.read_targets(connection))
         except InputError as error:
             raise InputError(f"{error} Here quiet_for counts with lineage_delay added.") from None
         return _Periods(notice, until_drop)

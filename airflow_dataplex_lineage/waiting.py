@@ -46,12 +46,12 @@ def portable(arguments: Mapping[str, Any], context: Mapping[str, Any]) -> dict[s
         return found | {"links": [[end._asdict() for end in link] for link in _read_links(settings, found["links"])]}
     targets = auditing.read_targets(settings, found["targets"], found["column"]) if found["targets"] else []
     if quiet_for:
-        _require_memory(settings, targets)
+        require_memory(settings, targets)
     waivers = [waiver.to_json() for waiver in load_waivers(settings.waivers)]
     return found | {"targets": [target._asdict() for target in targets], "waivers": waivers, "report_path": None}
 
 
-def _require_memory(settings: Settings, targets: Iterable[Target]) -> None:
+def require_memory(settings: Settings, targets: Iterable[Target]) -> None:
     """Refuse to vouch for a quiet time that the evidence does not reach back over."""
     has_jobs = "jobs" in (settings.evidence or ("jobs",)) and all(bigquery_name(target.name) for target in targets)
     days = settings.job_history_days if has_jobs else _LINEAGE_DAYS

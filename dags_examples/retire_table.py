@@ -8,17 +8,18 @@ from airflow_dataplex_lineage.guard import retire_table
 
 TABLE = "shop.raw.orders_v1"
 
-with DAG("retire_table", schedule=None, tags=["dataplex-lineage"]):
-    approval = None
-    if AIRFLOW_V_3_1_PLUS:  # Earlier versions have no approval step. Any other task can stand in for it.
-        from airflow.providers.standard.operators.hitl import ApprovalOperator
 
-        approval = ApprovalOperator(
-            task_id="approve",
-            subject=f"Drop {TABLE}?",
-            body="Its quiet period is over. If you approve, it is checked once more, backed up and dropped.",
-        )
+def ask_a_person():
+    from airflow.providers.standard.operators.hitl import ApprovalOperator
 
+    return ApprovalOperator(
+        task_id="approve",
+        subject=f"Drop {TABLE}?",
+        body="Its quiet period is over. If you approve, it is checked once more, backed up and dropped.",
+    )
+
+
+with DAG("retire_table", schedule=None, tags=["dataplex-lineage"]) as dag:
     retire_table(
         TABLE,
         notice="7d",
@@ -29,5 +30,5 @@ with DAG("retire_table", schedule=None, tags=["dataplex-lineage"]):
             subject="{{ retirement.table }} is being retired",
             html_content="<pre>{{ retirement.message | e }}</pre>",
         ),
-        approval=approval,
+        approval=ask_a_person if AIRFLOW_V_3_1_PLUS else None,  # Earlier versions have no approval step.
     )

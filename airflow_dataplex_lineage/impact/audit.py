@@ -194,7 +194,7 @@ class _Audit:
         readers = {name: sorted(dropped.intersection(self._dependencies.edges_from(name))) for name in sorted(dropped)}
         while True:
             try:
-                return list(graphlib.TopologicalSorter(readers).static_order())
+                return sorted(graphlib.TopologicalSorter(readers).static_order(), key=is_container)
             except graphlib.CycleError as cycle:  # Tables that feed each other can go in any order.
                 reader, table = cycle.args[1][:2]
                 readers[table].remove(reader)

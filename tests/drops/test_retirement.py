@@ -149,7 +149,7 @@ def test_the_wiring_lets_no_step_run_after_a_failure():
 
 
 def test_the_example_asks_for_approval_where_airflow_can():
-    made = runpy.run_path(str(EXAMPLES / "retire_table.py"))["approval"]
+    made = runpy.run_path(str(EXAMPLES / "retire_table.py"))["dag"].task_dict.get("retire_orders_v1.approve")
     if AIRFLOW_V_3_0_PLUS:
         assert (made.upstream_task_ids, made.downstream_task_ids) == (
             {"retire_orders_v1.wait"},
@@ -165,7 +165,7 @@ from airflow_dataplex_lineage.guard import retire_table
 from airflow_dataplex_lineage.operators import BigQueryRestoreDropOperator, BigQuerySafeDropOperator
 
 with DAG("retire", schedule=None, params={"rehearse": False}) as dag:
-    approve = task(lambda: None, task_id="approve")()
+    approve = task(lambda: None, task_id="approve")
     group = retire_table("shop.raw.orders", quiet_for="3s", lineage_delay=0, approval=approve, notifier=print)
     BigQueryRestoreDropOperator(task_id="restore", receipt=group.get_child_by_label("drop").output)
     each = BigQuerySafeDropOperator.partial(task_id="each", dry_run="{{ params.rehearse }}")

@@ -114,7 +114,7 @@ def _count(own: Tally, carried: Tally) -> None:
     # The first metric of a process makes Airflow 3 parse a large YAML file, even when metrics go nowhere.
     if not any(conf.getboolean("metrics", switch, fallback=False) for switch in _METRICS_SWITCHES):
         return
-    counts = {**own.counts, "replayed": carried.counts["sent"]}
+    counts = {str(outcome): number for outcome, number in own.counts.items()} | {"replayed": carried.counts["sent"]}
     counts["refused"] += carried.counts["refused"]
     for outcome, number in counts.items():
         if number:

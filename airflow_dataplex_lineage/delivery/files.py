@@ -48,7 +48,9 @@ def read_events(paths: Iterable[Any]) -> Iterator[Found]:
 
 def _files(folder: Any) -> Iterator[Any]:
     for path in sorted(folder.iterdir(), key=str):
-        if not _NOT_EVENTS.search(path.name) and str(path).rstrip("/") != str(folder).rstrip("/"):
+        # A bucket's empty object that marks a folder is listed as the folder, or on Airflow 2 as its namesake.
+        is_marker = str(path).rstrip("/") == str(folder).rstrip("/") or (path.name == folder.name and not path.exists())
+        if not (is_marker or _NOT_EVENTS.search(path.name)):
             yield from _files(path) if path.is_dir() else [path]
 
 

@@ -13,6 +13,8 @@ from airflow_dataplex_lineage.delivery.plain import encode
 FORMAT = 1
 #: The kind of entry whose body is an OpenLineage run event.
 RUN_EVENT = "run_event"
+#: The kind whose body lists column links.
+COLUMN_LINKS = "column_links"
 SUFFIX = ".jsonl"
 NO_LINKS = "nolinks"
 

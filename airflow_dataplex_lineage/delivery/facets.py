@@ -113,13 +113,18 @@ def _reference(given: object) -> Json | None:
     return {"run": {"runId": run}, "job": job} if run and job["name"] else None
 
 
+def display_name(wanted: str) -> str:
+    """Return the nearest name that the service takes for a process or a run."""
+    return shorten(re.sub(r"[^\w :&.-]", "_", unicodedata.normalize("NFC", wanted)), MAX_DISPLAY_NAME)
+
+
 def gcp_lineage(given: object, owner: Json) -> Json:
     """Name the process after the job that owns it. The origin is ``CUSTOM``: any other is billed as premium."""
     wanted = text(member(given, "displayName")) or f"{owner['namespace']}:{owner['name']}"
     origin = text(member(given, "origin", "name")) or _composer_environment() or owner["namespace"]
     return facet(
         "gcp_lineage",
-        displayName=shorten(re.sub(r"[^\w :&.-]", "_", unicodedata.normalize("NFC", wanted)), MAX_DISPLAY_NAME),
+        displayName=display_name(wanted),
         origin={"sourceType": "CUSTOM", "name": shorten(origin, MAX_FQN_LENGTH)},
     )
 

@@ -56,7 +56,12 @@ def prepare(event: object, settings: Settings) -> Prepared:
             "links. Report folders or tables in place of single files."
         )
     messages = [whole._replace(inputs=inputs, outputs=outputs), *_implied(whole, inputs, outputs)]
-    return Prepared([entry for message in messages for entry in fit(message)], problems)
+    entries = [entry for message in messages for entry in fit(message)]
+    if settings.column_links and any(output.columns for output in outputs):
+        from airflow_dataplex_lineage.delivery import column_links
+
+        entries += column_links.entries(entries[0], outputs)
+    return Prepared(entries, problems)
 
 
 def _head(event: object, settings: Settings) -> Json:

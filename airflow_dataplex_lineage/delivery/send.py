@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from airflow_dataplex_lineage.api import wire
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
-from airflow_dataplex_lineage.delivery.entry import RUN_EVENT, Entry
+from airflow_dataplex_lineage.delivery.entry import COLUMN_LINKS, RUN_EVENT, Entry
 from airflow_dataplex_lineage.delivery.message import Node, decode
 from airflow_dataplex_lineage.errors import ServiceError
 
@@ -65,8 +65,17 @@ def _send_run_event(connection: Connection, entry: Entry, deadline: Deadline) ->
     return [part.entry()._replace(reason=reason) for part in parts if part.inputs and part.outputs]
 
 
+def _send_column_links(connection: Connection, entry: Entry, deadline: Deadline) -> list[Entry]:
+    from airflow_dataplex_lineage.delivery import column_links  # Off by default, and a fork pays for each import.
+
+    return column_links.send(connection, entry, deadline)
+
+
 def _partition(nodes: Sequence[Node], bad: set[str]) -> tuple[list[Node], list[Node]]:
     return [node for node in nodes if node.fqn not in bad], [node for node in nodes if node.fqn in bad]
 
 
-_SENDERS: dict[str, Callable[[Connection, Entry, Deadline], list[Entry]]] = {RUN_EVENT: _send_run_event}
+_SENDERS: dict[str, Callable[[Connection, Entry, Deadline], list[Entry]]] = {
+    RUN_EVENT: _send_run_event,
+    COLUMN_LINKS: _send_column_links,
+}

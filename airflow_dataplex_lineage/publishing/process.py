@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from airflow_dataplex_lineage.api import native
 from airflow_dataplex_lineage.api.client import LineageApi
-from airflow_dataplex_lineage.delivery.facets import MAX_DISPLAY_NAME, shorten
+from airflow_dataplex_lineage.delivery.facets import display_name
 from airflow_dataplex_lineage.delivery.plain import plain
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.publishing.steps import items
@@ -136,7 +136,3 @@ def _unless_denied() -> Iterator[None]:
     except ServiceError as error:
         if error.status != 403:
             raise
-
-
-def display_name(wanted: str) -> str:
-    return shorten(re.sub(r"[^\w :&.-]", "_", wanted), MAX_DISPLAY_NAME)

@@ -37,5 +37,6 @@ def suggest(word: str, known: Iterable[str]) -> str:
     import difflib  # Only needed once something is wrong.
 
     choices = sorted(known)
-    nearest = difflib.get_close_matches(word.lower(), choices, n=1)
+    completions = [choice for choice in choices if choice.startswith(f"{word.lower()}_")]  # `project` is `project_id`.
+    nearest = completions or difflib.get_close_matches(word.lower(), choices, n=1)
     return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(choices)}."

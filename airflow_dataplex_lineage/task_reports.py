@@ -10,7 +10,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from airflow_dataplex_lineage import compat, report
+from airflow_dataplex_lineage import report
+from airflow_dataplex_lineage.task_files import path_of
 
 if TYPE_CHECKING:
     from airflow_dataplex_lineage.impact.result import Impact
@@ -69,16 +70,10 @@ def write(result: Result, path: str, gcp_conn_id: str | None) -> None:
     path = str(path)
     form = report.form_of(path)
     content = report.render(result, form).encode()
-    if url := re.match(r"(\w+)://([^/@]*@)?", path):
-        options: dict[str, Any] = {"conn_id": gcp_conn_id} if url[1] in ("gs", "gcs") and not url[2] else {}
-        file = compat.ObjectStoragePath(path, **options)
-        if url[1] == "file":  # A bucket has no folders, and asking for one may try to create the bucket.
-            file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(content)
-    else:
-        local = Path(path).expanduser()
-        local.parent.mkdir(parents=True, exist_ok=True)
-        local.write_bytes(content)
+    file = path_of(path, gcp_conn_id)
+    if isinstance(file, Path):  # A bucket has no folders, and asking for one may try to create the bucket.
+        file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(content)
     log.info("The full report is at %s", path)
     if warning := report.caveat(result, form):
         log.warning("%s", warning)

@@ -48,8 +48,10 @@ class DataplexLineageTransport(Transport):
 
     def __init__(self, config: DataplexLineageConfig) -> None:
         self.config = config
-        self.connection = connect(Settings.resolve(**config.settings))
-        # A wrong configuration is reported here, as `emit` never raises.
+        # The section is shared with the audit, and a typo in it must not cost every task its lineage.
+        settings = Settings.resolve(lambda fault: log.error("Dataplex lineage: %s", fault), **config.settings)
+        self.connection = connect(settings)
+        # What leaves nowhere to send to is reported here, as `emit` never raises.
         self.connection.settings.home()
         own_spools(self.connection)
 

@@ -30,7 +30,7 @@ def test_a_sound_set_up_passes_and_nothing_is_written(doctor, lineage_emulator):
     ("variable", "value", "check", "fix"),
     [
         ("DATAPLEX_LINEAGE__LOCATION", "", "settings", "--location"),
-        ("DATAPLEX_LINEAGE__PROJECT", "p", "settings", "Did you mean 'project"),
+        ("DATAPLEX_LINEAGE__PROJECT", "p", "settings", "Did you mean 'project_id'"),
         ("DATAPLEX_LINEAGE__WAIVERS", "/no/such.yaml", "settings", "full path"),
         ("DATAPLEX_LINEAGE__SPOOL", "/dev/null/spool", "spool", "spool"),
         ("OPENLINEAGE__TRANSPORT", '{"type": "gcplineage"}', "transport", TRANSPORT_CLASS),

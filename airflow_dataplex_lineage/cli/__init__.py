@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import importlib
 import logging
 import os
@@ -35,6 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one subcommand and return its exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
     args = build_parser(words[0] if words else "").parse_args(words)
+    gc.set_threshold(50_000)  # A large graph is millions of small objects, and almost none is garbage.
     logging.basicConfig(format="%(message)s", stream=sys.stderr)
     try:
         status: int = args.run(args)

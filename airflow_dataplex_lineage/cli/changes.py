@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import argparse
 import json
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from airflow_dataplex_lineage import sql
-from airflow_dataplex_lineage.cli.options import Exit, settings_from
+from airflow_dataplex_lineage.cli.options import Exit, read_script, settings_from
+from airflow_dataplex_lineage.cli.output import github_annotation
 from airflow_dataplex_lineage.errors import InputError
-from airflow_dataplex_lineage.sql.screen import MAX_CHARACTERS
 
 Row = dict[str, Any]
 _SUFFIXES = (".sql", ".ddl", ".bqsql", ".pgsql")
@@ -32,7 +31,7 @@ def run(args: argparse.Namespace) -> Exit:
     scope = _scope(args)
     found: dict[str, list[Row]] = {"changes": [], "unreadable": [], "unnamed": []}
     for file in _files(args.files):
-        script = sql.find_changes(_read(file), scope)
+        script = sql.find_changes(read_script(file), scope)
         for key, rows in found.items():
             rows += ({"file": file, **entry._asdict()} for entry in getattr(script, key))
     for change in found["changes"]:
@@ -85,22 +84,6 @@ def _files(arguments: list[str]) -> list[str]:
     return list(dict.fromkeys(files))
 
 
-def _read(file: str) -> str:
-    try:
-        with sys.stdin.buffer if file == "-" else Path(file).open("rb") as stream:
-            data = stream.read(MAX_CHARACTERS + 1)
-        if len(data) > MAX_CHARACTERS:
-            raise InputError(f"{file!r} is larger than {MAX_CHARACTERS:,} bytes. Split it.")
-        text = data.decode("utf-8-sig")
-    except OSError as error:
-        raise InputError(f"Cannot read {file!r}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:  # UTF-16 without a byte order mark is valid UTF-8, and would seem to hold no statement.
-        raise InputError(f"{file!r} is not UTF-8 text. Save it as UTF-8.")
-    return text
-
-
 def _findings(found: dict[str, list[Row]]) -> list[tuple[str, int, str, str]]:
     """Return each finding's file, line, level and description, in the order of the files."""
     findings = []
@@ -130,15 +113,10 @@ def _json(found: dict[str, list[Row]]) -> Iterator[str]:
 
 
 def _github(found: dict[str, list[Row]]) -> Iterator[str]:
-    from airflow_dataplex_lineage.report.wording import plain
-
     commands = {"breaking": "error", "unreadable": "warning"}
     for file, line, level, description in _findings(found):
         if level in commands:
-            place = file.replace("%", "%25").replace(":", "%3A").replace(",", "%2C")
-            yield plain(
-                f"::{commands[level]} file={place},line={line},title={level}::{description.replace('%', '%25')}"
-            )
+            yield github_annotation(commands[level], file, line, level, description)
 
 
 _FORMATS = {"text": _text, "json": _json, "github": _github}

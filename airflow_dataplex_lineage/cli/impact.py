@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from airflow_dataplex_lineage.cli import output
-from airflow_dataplex_lineage.cli.options import Exit, add_service_options, connection_from, read_text
+from airflow_dataplex_lineage.cli.options import Exit, add_service_options, connection_from, read_script
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> Exit:
         connection,
         targets=args.targets,
         column=args.column,
-        scripts=[read_text(file) for file in args.sql or ()],
+        scripts=[read_script(file) for file in args.sql or ()],
         default_dataset=args.dataset,
         accept_unknown=args.accept_unknown,
     )

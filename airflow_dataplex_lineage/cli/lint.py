@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from airflow_dataplex_lineage.cli.options import Exit
+from airflow_dataplex_lineage.cli.output import github_annotation
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.guard.findings import IMPORT_ERROR, Finding, LintResult
 
@@ -112,12 +113,8 @@ def _json(result: LintResult) -> Iterator[str]:
 
 
 def _github(result: LintResult) -> Iterator[str]:
-    from airflow_dataplex_lineage.report.wording import plain
-
     for level, rows in (("error", result.findings), ("notice", result.notes)):
-        for row in rows:
-            file = row.file.translate({ord(mark): f"%{ord(mark):X}" for mark in "%:,"})
-            yield plain(f"::{level} file={file},line={row.line},title={row.rule}::{row.sentence.replace('%', '%25')}")
+        yield from (github_annotation(level, row.file, row.line, row.rule, row.sentence) for row in rows)
 
 
 _FORMATS = {"text": _text, "json": _json, "github": _github}

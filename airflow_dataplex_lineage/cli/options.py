@@ -49,11 +49,20 @@ def connection_from(args: argparse.Namespace, **more: Any) -> Connection:
     return connect(settings_from(args, **more))
 
 
-def read_text(file: str) -> str:
-    """Read a UTF-8 file, or standard input for ``-``."""
+def read_script(file: str) -> str:
+    """Read SQL from a UTF-8 file, or from standard input for ``-``."""
+    from airflow_dataplex_lineage.sql.screen import MAX_CHARACTERS
+
     try:
-        return (sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()).decode("utf-8-sig")
+        with sys.stdin.buffer if file == "-" else Path(file).open("rb") as stream:
+            data = stream.read(MAX_CHARACTERS + 1)
+        if len(data) > MAX_CHARACTERS:
+            raise InputError(f"{file!r} is larger than {MAX_CHARACTERS:,} bytes. Split it.")
+        text = data.decode("utf-8-sig")
     except OSError as error:
-        raise InputError(f"Cannot read {file}: {error.strerror}. Check the path.") from error
-    except UnicodeError as error:
-        raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
+        raise InputError(f"Cannot read {file!r}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:  # UTF-16 without a byte order mark is valid UTF-8, and would seem to hold no statement.
+        raise InputError(f"{file!r} is not UTF-8 text. Save it as UTF-8.")
+    return text

@@ -1,4 +1,4 @@
-"""How ``impact``, ``trace`` and ``fields`` print their result."""
+"""How subcommands print their results."""
 
 from __future__ import annotations
 
@@ -29,6 +29,14 @@ def show(result: Result, args: argparse.Namespace) -> None:
         sys.stdout.write(report.render(result, args.format))
     if warning := report.caveat(result, args.format):
         print(warning, file=sys.stderr)
+
+
+def github_annotation(level: str, file: str, line: int, title: str, message: str) -> str:
+    """Return the line that makes GitHub mark a place in a pull request. No text can start a command of its own."""
+    from airflow_dataplex_lineage.report.wording import plain
+
+    place = file.translate({ord(mark): f"%{ord(mark):X}" for mark in "%:,"})
+    return plain(f"::{level} file={place},line={line},title={title}::{message.replace('%', '%25')}")
 
 
 def _show_in_colour(result: Result, form: str) -> None:

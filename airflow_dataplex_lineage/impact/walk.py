@@ -18,8 +18,9 @@ from airflow_dataplex_lineage.api.links import Link
 from airflow_dataplex_lineage.impact.graph import Graph, Node
 from airflow_dataplex_lineage.impact.search import ALL_FIELDS, Search
 
-_CONCURRENT_STREAMS = 6
-_CONCURRENT_PAGES = 24
+_CONCURRENT_CALLS = 24
+# Large answers that are fetched side by side mostly repeat each other.
+_CONCURRENT_LARGE_ANSWERS = 6
 # An answer with fewer links than this costs little more than an empty one.
 _CHEAP_ANSWER = 600
 # An answer that needs more links than this for each node that it settles went too deep.
@@ -45,6 +46,7 @@ class Walk:
         self._search = search
         self._since = since
         self._depth = search.limits.depth
+        self._lanes = _CONCURRENT_LARGE_ANSWERS
         self._waiting: deque[_Job] = deque()
         self._batch: list[Node] = []
         self._covered: set[Node] = set()
@@ -56,7 +58,7 @@ class Walk:
         self._queue_pages([node for node in page if node not in self.paged])
         search = self._search
         running: dict[Future[list[Link] | None], _Job] = {}
-        pool = ThreadPoolExecutor(_CONCURRENT_PAGES, thread_name_prefix="dataplex-lineage")
+        pool = ThreadPoolExecutor(_CONCURRENT_CALLS, thread_name_prefix="dataplex-lineage")
         try:
             while not search.stopped:
                 while job := self._next_job(len(running)):
@@ -78,14 +80,14 @@ class Walk:
 
     def _next_job(self, running: int) -> _Job | None:
         search = self._search
-        if running >= _CONCURRENT_PAGES:
+        if running >= _CONCURRENT_CALLS:
             return None
         if not self._waiting and not search.can_stream:
             self._queue_pages([*self._batch, *self.graph.take_open()])
             self._batch = []
         if self._waiting:
             return self._waiting.popleft()
-        if running >= _CONCURRENT_STREAMS or not search.can_stream:
+        if running >= self._lanes or not search.can_stream:
             return None
         self._fill_batch()
         if not self._batch or (running and len(self._batch) < search.limits.roots):
@@ -130,7 +132,7 @@ class Walk:
         whole = levels[: len(levels) - 2] if len(links) >= self._search.limits.results else levels[:depth]
         before = len(graph.closed)
         graph.closed.update(*whole)
-        self._tune_depth(depth, len(levels) - 1, len(links), len(graph.closed) - before)
+        self._tune(depth, len(levels) - 1, len(links), len(graph.closed) - before)
         self._release([far for root in roots if root in self._repeated for far in graph.links[root]])
         if not whole and len(roots) > 1:
             self._split(unsettled, links)
@@ -144,7 +146,8 @@ class Walk:
                 self._covered.remove(node)
                 self.graph.reopen(node)
 
-    def _tune_depth(self, asked: int, reached: int, links: int, news: int) -> None:
+    def _tune(self, asked: int, reached: int, links: int, news: int) -> None:
+        self._lanes = _CONCURRENT_LARGE_ANSWERS if links > _CHEAP_ANSWER else min(self._lanes + 1, _CONCURRENT_CALLS)
         if links > _CHEAP_ANSWER and links > news * _LINKS_PER_NEWS:
             self._depth = max(1, min(self._depth, min(asked, reached) * 3 // 4))
         elif reached >= asked and (links < _CHEAP_ANSWER // 2 or links * 2 < news * _LINKS_PER_NEWS):

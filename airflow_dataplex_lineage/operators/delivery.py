@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow_dataplex_lineage import compat
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.operators.base import SERVICE_FIELDS, DataplexLineageOperator
+from airflow_dataplex_lineage.task_files import path_of
 
 if TYPE_CHECKING:
     from airflow_dataplex_lineage.compat import Context
@@ -85,18 +84,8 @@ class DataplexEmitEventsOperator(_DeliveryOperator):
         with compat.task_errors():
             connection = self.get_hook(spool=self.spool, facets=self.facets).connection
             several = isinstance(self.paths, Sequence) and not isinstance(self.paths, str)
-            paths = [_path(path, connection.settings.gcp_conn_id) for path in (self.paths if several else [self.paths])]
+            paths = [
+                path_of(path, connection.settings.gcp_conn_id) for path in (self.paths if several else [self.paths])
+            ]
             tally = send_events(connection, read_events(paths), progress=self.log.info)
             return self._conclude(tally, fail_on_refused=True)
-
-
-def _path(given: object, gcp_conn_id: str | None) -> Any:
-    if isinstance(given, compat.ObjectStoragePath):
-        return given
-    if not isinstance(given, str | os.PathLike) or not str(given).strip():
-        raise InputError(f"Cannot read events from {given!r}. Give paths a file, a folder or a URL, or a list of them.")
-    scheme, is_url, rest = str(given).strip().partition("://")
-    if not is_url:
-        return Path(given)
-    uses_ours = scheme in ("gs", "gcs") and gcp_conn_id and "@" not in rest.partition("/")[0]
-    return compat.ObjectStoragePath(str(given).strip(), **({"conn_id": gcp_conn_id} if uses_ours else {}))

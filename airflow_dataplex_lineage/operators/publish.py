@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_dataplex_lineage.compat import task_errors
 from airflow_dataplex_lineage.operators.base import SERVICE_FIELDS, DataplexLineageOperator
+from airflow_dataplex_lineage.task_files import path_of
 
 if TYPE_CHECKING:
     from airflow_dataplex_lineage.compat import Context
@@ -89,11 +90,9 @@ class DataplexImportFieldLineageOperator(_PublishOperator):
 
     def execute(self, context: Context) -> dict[str, object]:
         """Check every row, publish, and return the summary."""
-        from airflow_dataplex_lineage.operators.delivery import _path
-
         with task_errors():
             hook = self.get_hook()
-            file = _path(self.path, hook.connection.settings.gcp_conn_id) if self.path else None
+            file = path_of(self.path, hook.connection.settings.gcp_conn_id) if self.path else None
             return hook.import_fields(file, conn_id=self.conn_id, hook_params=self.hook_params, **self._shared(context))
 
 

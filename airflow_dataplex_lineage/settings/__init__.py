@@ -92,13 +92,22 @@ class Settings:
     backup_days: int = _option(30, values.whole(), "90", "How long a drop's snapshot is kept.")
 
     @classmethod
-    def resolve(cls, **arguments: object) -> Settings:
-        """Combine the arguments that are not ``None`` with the configuration, and validate the result."""
+    def resolve(cls, forgive: Callable[[InputError], object] | None = None, /, **arguments: object) -> Settings:
+        """Combine the arguments that are not ``None`` with the configuration, and validate the result.
+
+        :param forgive: Takes each fault in ``[dataplex_lineage]``, whose key is then passed over.
+        """
         found = _read(sources.managed_airflow(), "Managed Airflow's environment")
         transport = next(sources.our_transports(sources.configured_transport()), {})
         shared = {key: value for key, value in transport.items() if key in _SHARED_WITH_TRANSPORT}
         found |= _read(shared, "[openlineage] transport")
-        found |= _read(sources.airflow_section(sources.SECTION), f"[{sources.SECTION}]")
+        for key, value in sources.airflow_section(sources.SECTION).items():
+            try:
+                found |= _read({key: value}, f"[{sources.SECTION}]")
+            except InputError as error:
+                if not forgive:
+                    raise
+                forgive(error)
         return cls(**found | _read(arguments, "the arguments"))
 
     def home(self) -> tuple[str, str]:

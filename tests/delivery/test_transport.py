@@ -334,3 +334,10 @@ def test_with_a_connection_a_start_travels_with_the_end_and_metrics_tell_them_ap
     )
     assert [body["eventType"] for body in received(lineage_emulator)] == ["START", "COMPLETE"]
     assert re.findall(r"^dataplex_lineage\.(\w+)=1$", output, re.MULTILINE) == ["spooled", "sent", "replayed"]
+
+
+def test_a_typo_in_the_shared_section_is_logged_and_costs_no_event(lineage_emulator, monkeypatch, caplog):
+    monkeypatch.setenv("AIRFLOW__DATAPLEX_LINEAGE__IGNROE", "shop.sandbox.*")
+    transport().emit(event(1))
+    assert lineage_emulator.accepted_events == 1
+    assert "Did you mean 'ignore'" in caplog.text

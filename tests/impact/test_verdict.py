@@ -213,3 +213,10 @@ def test_the_recorded_events_give_the_recorded_consumers(service, shared_data, c
         ("bigquery:mock-project.test.upload_cp", 1),
         ("gcs:mock-bucket.`result.csv`", 2),
     ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
+def test_sql_in_another_encoding_is_refused_and_never_read_as_harmless(lineage_emulator, command, tmp_path, encoding):
+    (script := tmp_path / "x.sql").write_text("DROP TABLE p.d.t", encoding)
+    done = command("impact", "--sql", script)
+    assert (done.status, "UTF-8" in done.err) == (2, True)

@@ -38,7 +38,7 @@ def test_a_bad_file_fails_the_task_for_good_after_the_good_events_went(lineage_e
     assert lineage_emulator.links() == links(0)
     with pytest.raises(compat.AirflowFailException, match="no such file"):
         emit("gs://google_cloud_default@test-bucket/typo.json")
-    with pytest.raises(compat.AirflowFailException, match="Give paths a file"):
+    with pytest.raises(compat.AirflowFailException, match="Give a file"):
         emit(None)
 
 

@@ -45,9 +45,9 @@ with DAG("sensors", default_args={"poke_interval": 1, "retries": 1, "retry_delay
     # Airflow fails a try that is queued again before its executor has reported the last poke, so leave it time.
     rescheduled = {"mode": "reschedule", "poke_interval": 12}
     for mode, how in {"poke": {}, "reschedule": rescheduled, "deferred": {"deferrable": True}}.items():
-        DataplexImpactSensor(task_id=f"clear_{mode}", targets="p.d.unknown_at_first", **how)
+        DataplexImpactSensor(task_id=f"clear_{mode}", targets=f"p.d.late_{mode}", **how)
         DataplexImpactSensor(task_id=f"timeout_{mode}", targets="p.d.busy", timeout=2, **how)
-    DataplexLineageSensor(task_id="links", links=[("p.d.source", "p.d.unknown_at_first")], deferrable=True)
+    DataplexLineageSensor(task_id="links", links=[("p.d.source", "p.d.late_links")], deferrable=True)
 """
 MODES = ("poke", "reschedule", "deferred")
 
@@ -73,16 +73,23 @@ def ran(make_airflow):
                     events.add((event["job"]["name"], event["eventType"]))
             return events
 
-        def every_mode_is_waiting():
-            collect()
-            states = airflow.task_states("sensors")
-            deferred = states.get("clear_deferred") == states.get("links") == "deferred"
-            return deferred and all("Unknown" in airflow.task_logs(f"clear_{mode}") for mode in MODES)
+        def is_waiting(kind):
+            task = kind if kind == "links" else f"clear_{kind}"
+            if kind in ("poke", "reschedule"):
+                return "Unknown" in airflow.task_logs(task)
+            return airflow.task_states("sensors").get(task) == "deferred"
+
+        awaited = {*MODES, "links"}
+
+        def both_dags_ended():
+            # Each sensor gets its link once it has been seen waiting. Airflow 2 runs only one task at a time here.
+            for kind in list(filter(is_waiting, awaited)):
+                awaited.remove(kind)
+                emulator.add_links([("p.d.source", f"p.d.late_{kind}")])
+            return {("main_job", "FAIL"), ("sensors", "FAIL")} <= collect()
 
         with airflow.scheduler(triggerer=True) as processes:
-            airflow.wait_for(every_mode_is_waiting, "the first pokes", processes)
-            emulator.add_links([("p.d.source", "p.d.unknown_at_first")])
-            airflow.wait_for(lambda: {("main_job", "FAIL"), ("sensors", "FAIL")} <= collect(), "both DAGs", processes)
+            airflow.wait_for(both_dags_ended, "both DAGs", processes)
         yield airflow, emulator, events
 
 

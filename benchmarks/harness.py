@@ -58,7 +58,12 @@ def run_process(*words: str) -> Finished:
         )
         done = subprocess.run([sys.executable, "-S", "-c", launcher, peak.name, *words], capture_output=True, text=True)
         seconds, kilobytes = map(float, peak.read().split())
-    return Finished(done.returncode, done.stdout or done.stderr, seconds, kilobytes / 1024)
+    return Finished(
+        done.returncode,
+        done.stdout + done.stderr * (done.returncode == 2 or not done.stdout),
+        seconds,
+        kilobytes / 1024,
+    )
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow_dataplex_lineage import report
+from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.task_files import path_of
 
 if TYPE_CHECKING:
@@ -93,4 +94,5 @@ def _logging_failure(action: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Each kind of storage has errors of its own.
-        log.exception("COULD NOT %s: %s The verdict above stands.", action, error)
+        explains_itself = isinstance(error, InputError | OSError)
+        log.error("COULD NOT %s: %s The verdict above stands.", action, error, exc_info=not explains_itself)

@@ -64,7 +64,7 @@ class DataplexLineageTransport(Transport):
 
     def _emit(self, event: object) -> None:
         seconds = self.connection.settings.send_timeout
-        courier, outer = Courier(self.connection, Deadline(seconds)), Deadline(seconds + _GRACE)
+        courier = Courier(self.connection, Deadline(seconds))
         tally, held = courier.tally, False
         try:
             entries, problems = prepare(event, self.connection.settings)
@@ -72,7 +72,9 @@ class DataplexLineageTransport(Transport):
                 tally.note(problem)
             if entries:
                 held = self._can_wait(event, entries)
-                # A network disk can hang as well as a network.
+                # A network disk can hang as well as a network. Its time starts now: however long preparing took,
+                # the event must still be saved.
+                outer = Deadline(seconds + _GRACE)
                 outer.run(lambda: (courier.hold if held else courier.deliver)(entries), "using the spool")
             else:
                 tally.count("skipped")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -32,6 +33,14 @@ def universe() -> str:
     return os.environ.get("GOOGLE_CLOUD_UNIVERSE_DOMAIN") or "googleapis.com"
 
 
+def _emulator_host() -> str:
+    given = os.environ.get(EMULATOR_VARIABLE, "")
+    host = given.strip().removeprefix("http://").rstrip("/")
+    if host and (host.isdigit() or not re.fullmatch(r"([\w.-]+|\[[\w:]+\])(:\d{1,5})?", host)):
+        raise InputError(f"Cannot use {EMULATOR_VARIABLE}={given!r}. Give host:port, such as 127.0.0.1:9070.")
+    return host
+
+
 def default_credentials(impersonation_chain: Sequence[str] = (), quota_project_id: str | None = None) -> Credentials:
     """Return Google's default credentials, acting as the last account of the chain if there is one."""
     import google.auth
@@ -49,12 +58,13 @@ def default_credentials(impersonation_chain: Sequence[str] = (), quota_project_i
 class Connection:
     """The endpoint, credentials and pacing that calls share. It is lazy, thread-safe, and starts afresh in a fork.
 
-    :param find_credentials: Called once, when credentials are first needed. Default: Google's default credentials.
+    :param find_credentials: Called when credentials are first needed, and again once they have been turned down.
+        Default: Google's default credentials.
     """
 
     def __init__(self, settings: Settings, find_credentials: Callable[[], Credentials] | None = None) -> None:
         self.settings = settings
-        self.emulator_host = os.environ.get(EMULATOR_VARIABLE, "").strip().removeprefix("http://").rstrip("/")
+        self.emulator_host = _emulator_host()
         self._find_credentials = find_credentials or (
             lambda: default_credentials(settings.impersonation_chain, settings.quota_project_id)
         )
@@ -86,8 +96,8 @@ class Connection:
 
     def credentials(self, deadline: Deadline) -> Credentials:
         """Return credentials with a valid token. BigQuery and Cloud Storage calls use them too."""
-        if self._credentials is not None and self._credentials.valid:
-            return self._credentials
+        if (known := self._credentials) is not None and known.valid:
+            return known
         return deadline.run(lambda: self._refreshed(deadline), "getting Google credentials")
 
     def headers(self, deadline: Deadline) -> dict[str, str]:
@@ -97,6 +107,11 @@ class Connection:
             credentials.apply(headers)
         return headers
 
+    def discard(self, authorization: str) -> None:
+        """Forget the credentials behind a header that was turned down, unless another thread has replaced them."""
+        if (known := self._credentials) is not None and authorization == f"Bearer {known.token}":
+            self._credentials = None
+
     def _refreshed(self, deadline: Deadline) -> Credentials:
         from google.auth import exceptions
 
@@ -104,13 +119,14 @@ class Connection:
         if not lock.acquire(timeout=deadline.left()):
             raise deadline.missed("getting Google credentials")
         try:
-            if self._credentials is None:
-                self._credentials = self._find_credentials()
-            if not self._credentials.valid:
+            # Kept only if they work, so that a long-lived process notices a key that has been replaced.
+            found, self._credentials = self._credentials or self._find_credentials(), None
+            if not found.valid:
                 from google.auth.transport.requests import Request
 
-                self._credentials.refresh(Request())
-            return self._credentials
+                found.refresh(Request())
+            self._credentials = found
+            return found
         except DataplexLineageError:
             raise
         except Exception as error:  # Hooks, secret backends and key files each raise their own kinds.

@@ -75,11 +75,30 @@ def exchange(
     headers: Mapping[str, str],
     deadline: Deadline,
 ) -> tuple[int, bytes]:
-    """Make one HTTP request, and return its status and body. Without a whole answer in time, raise ``OSError``."""
+    """Make an HTTP request, and return its status and body. Without a whole answer in time, raise ``OSError``.
 
+    A token that is turned down is replaced once, as Google's clients do: it may have been revoked before its time.
+    """
+    sent = {"Accept-Encoding": "gzip", "User-Agent": USER_AGENT, **headers}
+    status, answer = _request(connection, verb, host, path, body, sent, deadline)
+    if status != 401 or "authorization" not in sent:
+        return status, answer
+    connection.discard(sent["authorization"])
+    connection.credentials(deadline).apply(sent)
+    return _request(connection, verb, host, path, body, sent, deadline)
+
+
+def _request(
+    connection: Connection,
+    verb: str,
+    host: str,
+    path: str,
+    body: bytes | None,
+    sent: dict[str, str],
+    deadline: Deadline,
+) -> tuple[int, bytes]:
     def request() -> tuple[int, bytes]:
         pool: urllib3.PoolManager = connection.shared(("pool", host), lambda: _pool(host))
-        sent = {"Accept-Encoding": "gzip", "User-Agent": USER_AGENT, **headers}
         # The deadline ends the wait. This only frees the socket afterwards.
         answer = pool.urlopen(verb, host + path, False, body=body, headers=sent, timeout=limit + 1, retries=False)
         return answer.status, answer.data

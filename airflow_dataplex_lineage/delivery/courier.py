@@ -58,12 +58,15 @@ class Courier:
         early = deadline.within(deadline.seconds * _BUCKET_SHARE)
         queue = [(outbox.shelter if self.paused else outbox.secure)(held, early) for held in queue]
         if self.paused and all(held.spool for held in queue):
-            self.tally.count("spooled", len(queue))
+            for held in queue:
+                outbox.keep(held)
+            self._shelter_earlier(outbox, queue)
             return
         self.paused = ""
         sending = deadline.within(deadline.left() - deadline.seconds * _RESERVED_SHARE) if outbox.bucket else deadline
         try:
-            self._send_earlier(outbox, queue, sending)
+            # A late START might reopen a run that has ended.
+            self._carry(self._earlier(outbox, queue), sending.within(sending.left() * 0.75))
             while queue:
                 outbox.settle(queue[0], send(self._connection, queue[0].entry, sending), deadline)
                 del queue[0]
@@ -74,18 +77,26 @@ class Courier:
                 pause.start(getattr(error, "cause", str(error)))
             for held in queue:
                 outbox.leave(held, deadline)
+            self._shelter_earlier(outbox, queue)
         else:
             self._carry_backlog(outbox)
 
-    def _send_earlier(self, outbox: Outbox, queue: Sequence[Held], deadline: Deadline) -> None:
-        """Send what this run left in the folder first: a late START might reopen a run that has ended."""
+    def _earlier(self, outbox: Outbox, queue: Sequence[Held]) -> list[tuple[Spool, str]]:
+        """Return what this run left in the folder before, oldest first."""
         own = min(held.entry.name for held in queue)
         keys = []
         with outbox.noting():
-            keys = [stored.name for stored in outbox.local.scan(WAITING, deadline, own[:2])]
+            keys = [stored.name for stored in outbox.local.scan(WAITING, self._deadline, own[:2])]
         mine = {held.key for held in queue}
         earlier = [key for key in keys if run_of(key) == run_of(own) and key < f"{WAITING}/{own}" and key not in mine]
-        self._carry([(outbox.local, key) for key in sorted(earlier)], deadline.within(deadline.left() * 0.75))
+        return [(outbox.local, key) for key in sorted(earlier)]
+
+    def _shelter_earlier(self, outbox: Outbox, queue: Sequence[Held]) -> None:
+        """A START that was held back must follow its end to the bucket: this disk may go with the task."""
+        for spool, key in self._earlier(outbox, queue) if outbox.used_bucket else ():
+            with outbox.noting():
+                if self._deadline.left() and (entry := spool.read(key, self._deadline)):
+                    outbox.shelter(Held(entry, spool, key), self._deadline)
 
     def _carry_backlog(self, outbox: Outbox) -> None:
         deadline = self._deadline.within(_CARRIED_CALL_SECONDS)

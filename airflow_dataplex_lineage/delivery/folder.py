@@ -64,6 +64,18 @@ class Folder:
             return False
         return True
 
+    def flush(self, name: str) -> None:
+        """Make a file outlast a power cut, with the folders that lead to it."""
+        file = self.root / name
+        for path in (file, *file.parents[: name.count("/")]):
+            # It may have been sent meanwhile, and some network disks take no such request.
+            with contextlib.suppress(OSError):
+                descriptor = os.open(path, os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
+
     def get(self, name: str, deadline: Deadline) -> bytes | None:
         """Read a file, or return ``None`` if it has gone."""
         try:

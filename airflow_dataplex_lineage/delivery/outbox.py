@@ -74,7 +74,12 @@ class Outbox:
 
     def leave(self, held: Held, deadline: Deadline) -> None:
         """Let an entry wait, in the safest place that will have it."""
-        self.tally.count("spooled" if self.shelter(held, deadline).spool else "lost")
+        self.keep(self.shelter(held, deadline))
+
+    def keep(self, held: Held) -> None:
+        """Let an entry wait where it is."""
+        self.tally.count("spooled" if held.spool else "lost")
+        _flush(held)
 
     def settle(self, held: Held, refused: Sequence[Entry], deadline: Deadline) -> None:
         """Record the service's answer. The entry is forgotten only once its refused parts are safe."""
@@ -88,6 +93,7 @@ class Outbox:
             else:
                 saved = self.save(part, deadline)
             kept.append(self.shelter(saved, deadline))
+            _flush(kept[-1])
         safe = all(part.spool for part in kept)
         self.tally.count("sent" if not refused else "refused" if safe else "spooled" if held.spool else "lost")
         if safe and not any(part.spool is held.spool and part.key == held.key for part in kept):
@@ -134,6 +140,12 @@ class Outbox:
     def _grew(self, spool: Spool, size: int) -> None:
         # Threads may miss each other's changes here. The next survey puts that right.
         self._added[spool.where] = self._added.get(spool.where, 0) + size
+
+
+def _flush(held: Held) -> None:
+    """Only an entry that stays is worth the wait for the device."""
+    if held.spool and isinstance(held.spool.store, Folder):
+        held.spool.store.flush(held.key)
 
 
 def _weight(entry: Entry) -> int:

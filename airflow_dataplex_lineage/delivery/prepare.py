@@ -50,6 +50,8 @@ def prepare(event: object, settings: Settings) -> Prepared:
     name = _namer(settings)
     inputs = _nodes(event, "inputs", name, settings, problems)
     outputs = _nodes(event, "outputs", name, settings, problems)
+    if inputs and outputs:
+        outputs = _written(outputs, text(member(event, "job", "facets", "sql", "query")))
     if len(inputs) * len(outputs) > MAX_LINKS:
         raise InputError(
             f"The event has {len(inputs):,} inputs and {len(outputs):,} outputs, which make more than {MAX_LINKS:,} "
@@ -130,6 +132,16 @@ def _nodes(event: object, side: str, name: _Namer, settings: Settings, problems:
         else:
             nodes[named.fqn] = Node(named.fqn, _dataset(dataset, named, name, settings), columns)
     return list(nodes.values())
+
+
+def _written(outputs: list[Node], sql: str) -> list[Node]:
+    """Leave out the outputs that the job's SQL only drops or empties: no input feeds them."""
+    if not any(word in sql.lower() for word in ("drop", "truncate")):
+        return outputs
+    from airflow_dataplex_lineage.delivery.removals import only_removed
+
+    removed = only_removed(sql)
+    return [node for node in outputs if node.columns or node.dataset["name"].rpartition(".")[2].lower() not in removed]
 
 
 def _dataset(dataset: object, named: Dataset, name: _Namer, settings: Settings) -> Json:

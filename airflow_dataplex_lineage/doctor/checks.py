@@ -104,7 +104,8 @@ def lineage(connection: Connection) -> Iterator[Finding]:
         stream = api.search_lineage_streaming(_NO_SUCH_NAME, locations=search.locations, max_depth=1, timeout=_SECONDS)
     except ServiceError as error:
         fix = "None is needed. Audits use the paged search, which takes a call for each table."
-        yield Finding("streaming search", WARNING, error.cause, error.remedy if error.status == 403 else fix)
+        is_mendable = error.transient or error.status in (401, 403)
+        yield Finding("streaming search", WARNING, error.cause, error.remedy if is_mendable else fix)
         return
     if stream.unreachable:
         yield Finding("streaming search", FAILED, f"No answer from {', '.join(stream.unreachable)}.", "Check location.")

@@ -59,20 +59,36 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     server: Server
 
     def _serve(self) -> None:
-        length = self.headers.get("Content-Length", "0")
-        if "Transfer-Encoding" in self.headers or not length.isdecimal() or int(length) > _MAX_BODY_BYTES:
+        try:
+            body = self._body()
+        except ValueError:
             self.close_connection = True
-            self._send(Reply.of(Refusal(f"Send a Content-Length of at most {_MAX_BODY_BYTES} bytes.")))
-            return
-        body = self.rfile.read(int(length))
-        if len(body) < int(length):  # The client hung up half-way.
-            self.close_connection = True
+            self._send(Reply.of(Refusal(f"Send at most {_MAX_BODY_BYTES} bytes, with a Content-Length or in chunks.")))
             return
         path, _, query = self.path.partition("?")
         request = Request(self.command, unquote(path), dict(parse_qsl(query)), self.headers, body)
         self._send(self.server.answer(request, self._pause))
 
     do_GET = do_POST = do_PATCH = do_PUT = do_DELETE = _serve
+
+    def _body(self) -> bytes:
+        if "Transfer-Encoding" not in self.headers:
+            return self._read(int(self.headers.get("Content-Length", "0")), _MAX_BODY_BYTES)
+        body = bytearray()
+        while size := int(self.rfile.readline(1024).partition(b";")[0], 16):
+            body += self._read(size, _MAX_BODY_BYTES - len(body))
+            self.rfile.readline(2)
+        while self.rfile.readline(1024).strip():  # Trailers, up to an empty line.
+            pass
+        return bytes(body)
+
+    def _read(self, size: int, most: int) -> bytes:
+        if not 0 <= size <= most:
+            raise ValueError(size)
+        data = self.rfile.read(size)
+        if len(data) < size:  # The client hung up half-way.
+            raise ConnectionAbortedError
+        return data
 
     def _send(self, reply: Reply) -> None:
         head = (

@@ -26,7 +26,7 @@ class DataplexTraceLineageOperator(DataplexLineageOperator):
     :param column: Follow the column links of this column, or of these.
     :param dependency: Follow only ``copy`` or only ``transform`` column links.
     :param shape: ``list`` (sorted names) or ``links`` (a dict for each), which can both feed ``.expand()``;
-        ``nested`` (dicts in dicts); or ``tree`` (text).
+        ``nested`` (dicts in dicts, to 200 hops); or ``tree`` (text).
     :param report_path: Where to write the full trace. Its suffix gives the form.
     """
 

@@ -22,6 +22,8 @@ from airflow_dataplex_lineage.report.model import Result, reached, tree
 
 TEXT_FORMS = ("text", "tree", "links")
 _BARE_FORMS = ("csv", "list", "nested")
+# Airflow's serialisers recurse, and the first of them gives up at about 250 levels.
+_MAX_NESTING = 200
 _SUFFIXES = {
     ".html": "html",
     ".htm": "html",
@@ -62,6 +64,11 @@ def trace_value(trace: Trace, shape: str) -> Any:
     if shape == "links":
         return documents.jsonable(trace.links)
     if shape == "nested":
+        if (depth := max((node.depth for node in tree(trace)), default=0)) > _MAX_NESTING:
+            raise InputError(
+                f"The trace is {depth:,} hops deep, and a nested value holds at most {_MAX_NESTING}. "
+                "Use shape='links' or shape='list', or set depth."
+            )
         return documents.nested(trace)
     if shape == "tree":
         return render(trace, "tree")

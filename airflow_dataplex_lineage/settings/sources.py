@@ -64,7 +64,8 @@ def configured_transport() -> Mapping[str, Any]:
     try:
         return _as_mapping(json.loads(section["transport"]))
     except ValueError as error:
-        raise InputError(f"[openlineage] transport is not JSON: {error}. Correct it.") from error
+        example = json.dumps({"type": TRANSPORT_CLASS})
+        raise InputError(f"[openlineage] transport is not JSON: {error}. Write it like {example}") from error
 
 
 def _transport_in(path: str | None) -> Mapping[str, Any]:

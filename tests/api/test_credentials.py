@@ -1,5 +1,6 @@
 """Who a call is made as, and where it goes. The key is generated, and its tokens come from loopback."""
 
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -82,3 +83,21 @@ def test_a_named_connection_must_exist_but_the_usual_one_need_not(tokens):
     with pytest.raises(InputError, match="no connection 'typo'"):
         connection(gcp_conn_id="typo").headers(Deadline(60))
     assert connect(Settings.resolve(), in_task=True).headers(Deadline(60))["authorization"] == "Bearer token-1"
+
+
+def test_a_key_that_was_replaced_is_read_again(tokens):
+    client = connection()
+    tokens.status = 400
+    with pytest.raises(ServiceError):
+        client.headers(Deadline(30))
+    tokens.status = 200
+    tokens.key_file.write_text(json.dumps(tokens.key | {"client_email": "new@example.com"}))
+    client.headers(Deadline(30))
+    assert tokens.claims[-1]["iss"] == "new@example.com"
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1:abc", "https://127.0.0.1:9070", "127.0.0.1 9070", ":9070", "9070"])
+def test_a_malformed_emulator_host_is_named(monkeypatch, host):
+    monkeypatch.setenv("DATAPLEX_LINEAGE_EMULATOR_HOST", host)
+    with pytest.raises(InputError, match=r"DATAPLEX_LINEAGE_EMULATOR_HOST.*host:port"):
+        connection()

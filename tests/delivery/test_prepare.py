@@ -227,3 +227,21 @@ def test_a_run_id_that_is_no_uuid_maps_to_the_same_one_in_its_children():
 def test_what_is_no_run_event_is_refused_with_the_cause(change, cause):
     with pytest.raises(InputError, match=cause):
         entries(event() | change)
+
+
+@pytest.mark.parametrize(
+    ("sql", "linked"),
+    [
+        ("DROP TABLE shop.d.old;\nCREATE TABLE shop.d.new AS SELECT * FROM shop.d.a", ["new"]),
+        ("insert into new select * from a; drop view if exists other, `shop.d.OLD` cascade;", ["new"]),
+        ('TRUNCATE "d"."old"; INSERT INTO d.new SELECT old_id FROM d.a', ["new"]),
+        ("DROP TABLE old; CREATE TABLE old AS SELECT * FROM a; INSERT INTO new SELECT * FROM a", ["new", "old"]),
+        ("DROP TABLE d.old; CALL d.rebuild(); INSERT INTO d.new SELECT * FROM d.a", ["new", "old"]),
+        ("DROP TABLE d.old\nCREATE TABLE d.old AS SELECT * FROM d.a", ["new", "old"]),
+        ("DROP TABLE old.other; SELECT * FROM d.a", ["new", "old"]),
+    ],
+)
+def test_an_output_that_the_sql_only_drops_or_empties_gains_no_link(sql, linked):
+    given = event(inputs=[table("a")], outputs=[table("old"), table("new")], job_facets={"sql": {"query": sql}})
+    (body,) = bodies(given)
+    assert table_links(body) == {(fqn("a"), fqn(name)) for name in linked}

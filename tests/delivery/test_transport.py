@@ -8,11 +8,16 @@ import stat
 import subprocess
 import sys
 import textwrap
+import time
 import warnings
 
 import pytest
 from openlineage.client import OpenLineageClient, event_v2
 
+from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.delivery.courier import Courier
+from airflow_dataplex_lineage.delivery.pending import backlog
+from airflow_dataplex_lineage.delivery.prepare import prepare
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.settings.sources import TRANSPORT_CLASS
 from tests.delivery.events import DAG_RUN, age, event, links, pending, received, stored, table, transport
@@ -341,3 +346,54 @@ def test_a_typo_in_the_shared_section_is_logged_and_costs_no_event(lineage_emula
     transport().emit(event(1))
     assert lineage_emulator.accepted_events == 1
     assert "Did you mean 'ignore'" in caplog.text
+
+
+def test_only_an_entry_that_stays_is_flushed_to_the_device(lineage_emulator, spool, monkeypatch):
+    flushed = set()
+    monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.add(os.fstat(descriptor).st_ino))
+    transport().emit(event(0))
+    assert not flushed
+    lineage_emulator.faults.error_rate, lineage_emulator.faults.error_status = 1, 400
+    transport().emit(event(1))
+    lineage_emulator.faults.error_status = 403
+    transport().emit(event(2))
+    transport().emit(event(3))  # This one meets the pause.
+    assert len(stored(spool)) == 3
+    assert {path.stat().st_ino for file in stored(spool) for path in (file, file.parent)} <= flushed
+
+
+def test_an_event_that_takes_the_whole_deadline_to_prepare_is_still_saved(lineage_emulator, spool, logs):
+    class Slow:
+        namespace = "bigquery"
+
+        @property
+        def name(self):
+            time.sleep(2.3)
+            return "shop.d.in0"
+
+    transport(send_timeout=2).emit(event(inputs=[Slow()]))
+    assert len(stored(spool)) == 1
+    assert ": spooled." in logs[-1][1]
+
+
+@pytest.mark.parametrize("paused", [False, True])
+def test_a_start_that_waited_for_its_end_follows_it_to_the_bucket(lineage_emulator, gcs, home, paused):
+    lineage_emulator.faults.denied_projects = {"test-project"}
+    sender = transport(spool="gs://test-bucket/spool")
+    if paused:
+        sender.emit(event(1))
+    start = prepare(event(kind="START", inputs=[], outputs=[]), sender.connection.settings).entries
+    Courier(sender.connection, Deadline(30)).hold(start)
+    sender.emit(event())
+    assert not stored(home / "dataplex_lineage" / "spool")
+    assert backlog(sender.connection, Deadline(30))[-1].waiting == 2 + paused
+
+
+def test_a_token_that_is_turned_down_is_replaced_once(lineage_emulator, tokens):
+    sender = transport()
+    sender.emit(event(0))
+    lineage_emulator.faults.error_rate, lineage_emulator.faults.error_status = 1, 401
+    sender.emit(event(1))
+    sent = [call.headers["Authorization"] for call in lineage_emulator.requests]
+    assert sent == ["Bearer token-1", "Bearer token-1", "Bearer token-2"]
+    assert pending() == links(1)

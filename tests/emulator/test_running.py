@@ -1,6 +1,7 @@
 """The emulator as a thing to run: the class, its fixtures, its control routes and its command."""
 
 import contextlib
+import http.client
 import json
 import os
 import signal
@@ -167,3 +168,16 @@ def test_a_file_that_is_no_database_is_refused_untouched(tmp_path):
     with pytest.raises(InputError, match="not a database"):
         Emulator(path)
     assert path.read_text() == "Buy milk.\n" * 100
+
+
+def test_a_chunked_body_is_read_and_the_connection_goes_on():
+    with Emulator() as emulator, contextlib.closing(http.client.HTTPConnection(emulator.host)) as client:
+        for source in "ab":
+            chunks = [b'{"links": [["p.d.', source.encode(), b'", "p.d.c"]]}']
+            client.request("POST", "/emulator/links", iter(chunks))
+            answer = client.getresponse()
+            assert answer.status == 200, answer.read()
+            answer.read()
+        assert len(emulator.links()) == 2
+        client.request("POST", "/emulator/links", b"no size\r\n", {"Transfer-Encoding": "chunked"})
+        assert client.getresponse().status == 400

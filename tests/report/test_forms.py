@@ -258,3 +258,11 @@ def test_a_summary_stays_under_40_kb_whatever_the_names(letter):
     assert (summary["verdict"], summary["counts"]["gaps"]) == ("blocked", 30)
     assert len(report.headline(impact)) < 4000
     assert "\x00" not in summary["targets"][0]["name"], "PostgreSQL refuses it in JSON"
+
+
+def test_a_chain_too_deep_for_xcom_is_refused_as_a_nested_value_and_still_printed():
+    chain = [(f"t{hop}" if hop else "a", f"t{hop + 1}", hop + 1) for hop in range(3000)]
+    with pytest.raises(InputError, match=r"3,000 hops deep.*shape='links'"):
+        report.trace_value(traced(*chain), "nested")
+    assert report.render(traced(*chain), "nested").count("{") == 3000
+    assert list(report.trace_value(traced(*chain[:200]), "nested")) == ["t1"]

@@ -78,6 +78,12 @@ def test_a_report_that_cannot_be_written_is_logged_and_leaves_the_verdict(tmp_pa
     assert logged.messages[-1].startswith("COULD NOT write the report")
 
 
+def test_a_wrong_suffix_is_explained_without_a_traceback(tmp_path, logged):
+    publish(shop(), path=str(tmp_path / "report.pdf"))
+    assert "End its name in one of .html" in logged.messages[-1]
+    assert not logged.records[-1].exc_info
+
+
 def test_an_xcom_that_cannot_be_pushed_is_logged_and_leaves_the_verdict(logged):
     assert publish(shop(), {"ti": object()})["verdict"] == "blocked"
     assert logged.messages[-1].startswith("COULD NOT push")

@@ -62,6 +62,8 @@ def build_request(
         raise InputError("A column narrows targets, and none is given. The columns in SQL are found without it.")
     for text in texts:
         add_script(request, connection, text, _scope(settings, default_dataset), routine=True)
+    if texts and not any(str(settings.project_id) + mark in text for text in texts for mark in (".", "`.", ":")):
+        request.guessed_project = settings.project_id
     if not (request.targets or request.gaps):
         request.notes.append("The SQL destroys nothing.")
     return request
@@ -85,6 +87,7 @@ def add_script(
 
     script = sql.find_changes(text, scope, procedure_body=functools.cache(procedure_body))
     request.add_changes(script.changes, script.unreadable + (script.unnamed if routine else []), routine=routine)
+    request.created.update(script.created)
     return script
 
 

@@ -15,7 +15,7 @@ from airflow_dataplex_lineage.impact.result import Impact
 from airflow_dataplex_lineage.impact.search import Search
 from airflow_dataplex_lineage.impact.waivers import load_waivers
 from airflow_dataplex_lineage.names import Target, bigquery_name
-from airflow_dataplex_lineage.settings import Settings
+from airflow_dataplex_lineage.settings import OPTIONS, Settings
 
 _LINEAGE_DAYS = 30
 _MOST_LINKS_NAMED = 20
@@ -32,7 +32,10 @@ class Status(NamedTuple):
 
 def portable(arguments: Mapping[str, Any], context: Mapping[str, Any]) -> dict[str, Any]:
     """Turn a sensor's rendered arguments into JSON. The triggerer has neither the DAG's objects nor its files."""
-    found = dict(arguments)
+    found = {
+        **arguments,
+        **{key: None for key in (*OPTIONS, "quiet_for") if key in arguments and task_audit.is_blank(arguments[key])},
+    }
     if quiet_for := found.pop("quiet_for", None):
         if found["since"]:
             raise InputError("Give quiet_for or since, not both: each says from when use counts.")

@@ -73,7 +73,7 @@ def register(
 
     def read(task: Any) -> list[Act]:
         acts: list[Act] = [Names(names)] if targets and (names := targets(task)) else []
-        return [*acts, Script(_joined(sql(task)), {})] if sql else acts
+        return [*acts, Script(joined(sql(task)), {})] if sql else acts
 
     _registered[operator] = read
 
@@ -114,7 +114,7 @@ def listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, Sequence | set) and not isinstance(value, str) else [value]
 
 
-def _joined(statements: Any) -> str:
+def joined(statements: Any) -> str:
     """Make one script of a list, so that a DROP in one item is made good by a CREATE in the next."""
     return "\n;".join(map(_sql_text, listed(statements)))
 
@@ -132,7 +132,7 @@ def _sql_text(statement: Any) -> str:
 
 
 def _execute_query(task: Any) -> list[Act]:
-    return [Script(_joined(task.sql), None)]
+    return [Script(joined(task.sql), None)]
 
 
 def _insert_job(task: Any) -> list[Act]:
@@ -143,7 +143,7 @@ def _insert_job(task: Any) -> list[Act]:
     for kind in ("query", "load", "copy"):
         job = rest_fields(configuration.get(kind))
         if kind == "query" and job:
-            acts.append(Script(_joined(job.get("query")), job))
+            acts.append(Script(joined(job.get("query")), job))
         disposition = str(job.get("writeDisposition")).upper()
         if job.get("destinationTable") and disposition.startswith("WRITE_TRUNCATE"):
             effect = "replace" if disposition == "WRITE_TRUNCATE" else "update"  # WRITE_TRUNCATE_DATA keeps the schema.

@@ -23,6 +23,7 @@ _OBJECTS = """
 """
 # A view depends on things through its rule. The last column tells a rule that takes whole rows, which leaves no trace
 # in pg_depend. A generated column depends on its function through its default, and `SETOF t` on t through its type.
+# A table depends on others through its foreign keys and its row security policies.
 _DEPENDENTS = f"""
     WITH object AS ({_OBJECTS} WHERE nspname NOT IN ('pg_catalog', 'information_schema'))
     SELECT source.schema AS source_schema, source.name AS source_name, reader.schema, reader.name, reader.kind,
@@ -34,8 +35,11 @@ _DEPENDENTS = f"""
         AND source.class = CASE WHEN t.oid IS NULL THEN d.refclassid ELSE 'pg_class'::regclass::oid END
     LEFT JOIN pg_catalog.pg_rewrite AS r ON (r.tableoid, r.oid) = (d.classid, d.objid)
     LEFT JOIN pg_catalog.pg_attrdef AS g ON (g.tableoid, g.oid) = (d.classid, d.objid) AND source.kind = 'routine'
-    JOIN object AS reader ON reader.oid = coalesce(r.ev_class, g.adrelid, d.objid)
-        AND reader.class = CASE WHEN coalesce(r.oid, g.oid) IS NULL THEN d.classid ELSE 'pg_class'::regclass::oid END
+    LEFT JOIN pg_catalog.pg_constraint AS k ON (k.tableoid, k.oid, k.conparentid) = (d.classid, d.objid, 0)
+    LEFT JOIN pg_catalog.pg_policy AS p ON (p.tableoid, p.oid) = (d.classid, d.objid)
+    CROSS JOIN LATERAL (SELECT coalesce(r.ev_class, g.adrelid, k.conrelid, p.polrelid) AS oid) AS owner
+    JOIN object AS reader ON reader.oid = coalesce(owner.oid, d.objid)
+        AND reader.class = CASE WHEN owner.oid IS NULL THEN d.classid ELSE 'pg_class'::regclass::oid END
     LEFT JOIN pg_catalog.pg_attribute AS a ON (a.attrelid, a.attnum) = (d.refobjid, d.refobjsubid)
     WHERE d.deptype = 'n' AND reader.oid <> source.oid
     GROUP BY 1, 2, 3, 4, 5
@@ -51,6 +55,16 @@ _COLUMNS = """
     JOIN pg_catalog.pg_class AS c ON c.oid = attrelid JOIN pg_catalog.pg_namespace AS n ON n.oid = relnamespace
     WHERE nspname = %s AND relname = %s AND attnum > 0 AND NOT attisdropped
 """
+# No body is given for one in another language, with a search path of its own, or in the standard's syntax.
+_PROCEDURES = """
+    SELECT CASE WHEN lanname IN ('sql', 'plpgsql') AND prosrc <> '' AND strpos(concat(proconfig), 'search_path=') = 0
+        THEN prosrc END AS body
+    FROM pg_catalog.pg_proc JOIN pg_catalog.pg_namespace AS n ON n.oid = pronamespace
+    JOIN pg_catalog.pg_language AS l ON l.oid = prolang WHERE nspname = %s AND proname = %s
+"""
+_BUSIEST = (
+    "SELECT schemaname::text, relname::text FROM pg_catalog.pg_stat_user_tables ORDER BY n_tup_ins DESC LIMIT 100"
+)
 
 
 class Session:
@@ -118,8 +132,12 @@ class Catalog:
         self._databases = {name for (name,) in session.rows("SELECT datname::text FROM pg_catalog.pg_database")}
         schemas = session.rows("SELECT nspname::text FROM pg_catalog.pg_namespace")
         self._schemas: dict[str, set[str]] = {name: set() for (name,) in schemas}
-        for schema, name in session.rows(f"SELECT schema, name FROM ({_OBJECTS}) AS object"):
+        self._kinds: dict[tuple[str, ...], str] = {}
+        for schema, name, kind in session.rows(f"SELECT schema, name, kind FROM ({_OBJECTS}) AS object"):
             self._schemas.setdefault(schema, set()).add(name)
+            if kind != "routine":
+                self._kinds[schema, name] = kind
+        self._folded = {(schema.lower(), name.lower()) for schema, names in self._schemas.items() for name in names}
         # OpenLineage joins the parts of a name with dots, so a part that holds one cannot be read back from its FQN.
         paths = ((schema, *name) for schema, names in self._schemas.items() for name in [(), *zip(names)])
         self._dotted = {self._fqn(path): path for path in paths if "." in "".join((scope.database, *path))}
@@ -129,6 +147,7 @@ class Catalog:
         self._children: dict[tuple[str, ...], list[tuple[str, ...]]] = defaultdict(list)
         for row in session.rows(_CHILDREN):
             self._children[row[:2]].append(row[2:])
+        self._partitions = {child for children in self._children.values() for child in children}
 
     def exists(self, fqn: str) -> bool | None:
         """Tell whether a database, a schema or something in one exists, or ``None`` if this database cannot say."""
@@ -138,6 +157,29 @@ class Catalog:
         if len(parts) < 2:
             return None
         return parts[1] in self._schemas and (len(parts) == 2 or parts[2] in self._schemas[parts[1]])
+
+    def has_vanished(self, fqn: str) -> bool:
+        """Tell whether a name in lineage surely means nothing here. Its case, or its schema, may have been guessed."""
+        path = tuple(map(str.lower, self._path(fqn)))
+        return len(path) == 2 and path[0] != "none" and path not in self._folded
+
+    def is_whole_table(self, fqn: str) -> bool:
+        """Tell whether this is a table or a view, and no partition. Those are what queries name."""
+        return (path := self._path(fqn)) in self._kinds and path not in self._partitions
+
+    def escapes_lineage(self, fqn: str) -> bool:
+        """Tell whether the OpenLineage provider misses a table: it looks in ``information_schema``, in lower case."""
+        path = self._path(fqn)
+        return self._kinds.get(path) == "materialized view" or any(part != part.lower() for part in path)
+
+    def busiest_tables(self) -> list[str]:
+        """Return the tables that a pipeline most likely writes."""
+        return [self._fqn(row) for row in self._session.rows(_BUSIEST)]
+
+    def procedure_body(self, fqn: str) -> str | None:
+        """Return the SQL of a procedure that is not overloaded, or ``None``."""
+        rows = self._session.rows(_PROCEDURES, *path) if len(path := self._path(fqn)) == 2 else []
+        return rows[0][0] if len(rows) == 1 else None
 
     def real_name(self, fqn: str) -> str:
         """Return a name of this database as PostgreSQL keeps it, which cuts a long one short."""

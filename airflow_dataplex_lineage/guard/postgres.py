@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 from collections.abc import Iterable
 from datetime import date
 from typing import Any
 
-from airflow_dataplex_lineage import sql
+from airflow_dataplex_lineage import sql, task_audit
 from airflow_dataplex_lineage.errors import ServiceError
+from airflow_dataplex_lineage.guard.acts import joined
 from airflow_dataplex_lineage.guard.pg_catalog import Catalog, Session
 from airflow_dataplex_lineage.guard.step import ANY_POSTGRES, Step
 from airflow_dataplex_lineage.impact.result import Gap
@@ -35,11 +37,10 @@ def add_script(step: Step, text: str, hook: Any) -> None:
                 schemas = ", ".join('"' + schema.replace('"', '""') + '"' for schema in path)
                 text = f"SET search_path TO {schemas}; {text}"
             catalog = None if step.lineage_only else Catalog(session, scope)
+            script = _read(text, scope, catalog) if catalog else sql.find_changes(text, scope)
         except ServiceError as error:
             step.request.gaps.append(gap_from(error))
-        script = sql.find_changes(text, scope)
-        if catalog:
-            script = _without_idle_cascades(script, text, scope, catalog)
+            script = sql.find_changes(text, scope)
         routine = step.guard.routine
         step.request.add_changes(
             script.changes, script.unreadable + (script.unnamed if routine else []), routine=routine
@@ -49,20 +50,36 @@ def add_script(step: Step, text: str, hook: Any) -> None:
             try:
                 for change in step.replacements(script):
                     _compare(step, change, session, catalog)
-                _confirm(step, catalog)
+                if step.request.targets:
+                    step.request.created.update(script.created, _created_upstream(step, scope))
+                    _confirm(step, catalog)
             except ServiceError as error:
                 step.request.gaps.append(gap_from(error))
 
 
-def _without_idle_cascades(script: sql.Script, text: str, scope: sql.PostgresScope, catalog: Catalog) -> sql.Script:
-    """``DROP ... CASCADE`` and then ``CREATE`` is a plain replacement when nothing depends on the table."""
-    cascades = [change for change in script.changes if change.cascade]
-    if not cascades or any(change.kind not in ("table", "view", "materialized view") for change in cascades):
+def _read(text: str, scope: sql.PostgresScope, catalog: Catalog) -> sql.Script:
+    """``DROP ... CASCADE`` and then ``CREATE`` is a plain replacement when all that depends on the table comes back."""
+    find = functools.partial(sql.find_changes, scope=scope, procedure_body=functools.cache(catalog.procedure_body))
+    script = find(text)
+    cascades = {change.target: (at, change.kind) for at, change in enumerate(script.changes) if change.cascade}
+    if not cascades or any(kind not in ("table", "view", "materialized view") for _, kind in cascades.values()):
         return script
-    if any(catalog.reads([name, *(catalog.members(name) or ())]) for name in {change.target for change in cascades}):
-        return script
-    plain = sql.find_changes(re.sub(r"(?i)\scascade(?=\s*(?:;|$))", " ", text), scope)
+    for name, (at, _) in cascades.items():
+        taken = catalog.reads([name, *(catalog.members(name) or ())])
+        if any(script.created.get(read.consumer, 0) <= at for read in taken):
+            return script
+    plain = find(re.sub(r"(?i)\scascade(?=\s*(?:;|$))", " ", text))
     return plain if plain.unreadable == script.unreadable else script
+
+
+def _created_upstream(step: Step, scope: sql.PostgresScope) -> set[str]:
+    """PostgreSQL keeps no creation time, so the sign of a staging table is that an earlier task's SQL creates it."""
+
+    def place(task: Any) -> list[object]:
+        return [getattr(task, name, None) or None for name in ("conn_id", "database", "hook_params")]
+
+    scripts = task_audit.rendered_upstream(step.context, ["sql"], lambda task: place(task) == place(step.task))
+    return {name for script in scripts for name in sql.find_changes(joined(script), scope).created}
 
 
 def _swaps(script: sql.Script) -> Iterable[Waiver]:
@@ -103,4 +120,18 @@ def _confirm(step: Step, catalog: Catalog) -> None:
             request.members[target.name] = members
     request.targets = targets
     names = [target.name for target in targets]
-    request.reads += catalog.reads([*names, *(member for name in names for member in request.members.get(name, ()))])
+    names += [member for name in names for member in request.members.get(name, ())]
+    request.reads += catalog.reads(names)
+    request.has_vanished = catalog.has_vanished
+    # That a table exists does not show that lineage records its readers under this name.
+    if tables := [
+        name for name in dict.fromkeys(names) if catalog.is_whole_table(name) and name not in request.created
+    ]:
+        request.witnesses = list(dict.fromkeys([*tables[:20], *catalog.busiest_tables()]))
+    request.gaps += [
+        Gap(
+            f"The OpenLineage provider may leave out reads of {name}, as of any materialized view or name in capitals.",
+            "Look for its readers yourself, then set accept_unknown=.",
+        )
+        for name in filter(catalog.escapes_lineage, tables)
+    ]

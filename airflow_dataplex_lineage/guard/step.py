@@ -31,7 +31,7 @@ class Step:
     """
 
     def __init__(self, guard: Guard, task: Any, arguments: Mapping[str, Any], context: Mapping[str, Any]) -> None:
-        self.guard, self.task, self.arguments, self._context = guard, task, arguments, context
+        self.guard, self.task, self.arguments, self.context = guard, task, arguments, context
         self.has_targets = "targets" in arguments
         self.waivers: list[Waiver] = []
         """Those that the step itself justifies."""
@@ -48,7 +48,7 @@ class Step:
 
     @cached_property
     def _configured(self) -> Settings:
-        return task_audit.connection_for(self.arguments, self._context).settings
+        return task_audit.connection_for(self.arguments, self.context).settings
 
     @property
     def identity(self) -> dict[str, Any]:

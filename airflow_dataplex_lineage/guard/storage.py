@@ -38,6 +38,9 @@ def add_files(step: Step, files: Files) -> None:
         for path, one in to_confirm.items():
             request.exists[one.name] = hook.exists(files.bucket, path)
     except Exception as error:  # The hook lets through whatever its connection, its credentials and its client raise.
+        if getattr(error, "code", None) == 404 and "" in folders:  # The whole bucket is to go, and already has.
+            request.exists[folders[""].name] = False
+            return
         remedy = "Check the bucket's name, and that the task's account has roles/storage.objectViewer on it."
         transient = getattr(error, "code", None) not in (400, 401, 403, 404)
         request.gaps.append(Gap(f"Cannot look into gs://{files.bucket}: {error}", remedy, transient))

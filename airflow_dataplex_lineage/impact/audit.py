@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import graphlib
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 MAX_TARGETS = 50_000
 # A further round is needed only when one source finds a node that does not count and another has yet to look past it.
 _MAX_ROUNDS = 12
+# What a template makes of a parameter that is unset or switched off.
+_NO_REASON = ("", "none", "null", "false", "no", "off", "0")
 
 
 class Records(NamedTuple):
@@ -52,7 +55,9 @@ def audit(
     """Find who depends on the targets. Bad input raises ``InputError``; every other failure is a gap."""
     if len(request.targets) > MAX_TARGETS:
         raise InputError(f"One audit takes {MAX_TARGETS:,} targets, not {len(request.targets):,}. Split the step.")
-    if request.accept_unknown is not None and not (isinstance(request.accept_unknown, str) and request.accept_unknown):
+    if str(request.accept_unknown).strip().lower() in _NO_REASON:
+        request = dataclasses.replace(request, accept_unknown=None)
+    elif not isinstance(request.accept_unknown, str):
         raise InputError("accept_unknown takes your reason for going ahead, as text. Leave it out to stop on unknown.")
     return _Audit(connection, request, records, limits).run()
 
@@ -85,13 +90,16 @@ class _Audit:
         self._gaps = [*request.gaps, *scope.gaps]
         self._checked_for_existence: set[str] = {target.name for target in scope.targets}
         run = request.dag_run if "views" in self._chosen else None  # Without views, one on the table would be missed.
+        created = request.created | {name for name, time in scope.created.items() if run and time >= run.started}
+        lingering = set(map(str.lower, request.lingering))
         self._rules = Rules(
             self._now,
             matcher(settings.ignore, settings.project_id),
-            dropped=scope.dropped,
+            dropped={name for name in scope.dropped if name.lower() not in lingering},
             cutoff=settings.cutoff(),
-            dag_id=run and run.dag_id,
-            staging={name for name, created in scope.created.items() if run and created >= run.started} & scope.dropped,
+            redefined=request.redefined,
+            run=run,
+            staging=created & scope.dropped,
             old_shards=self._old_shards() if request.old_shards_are_routine else (),
             missing={name for name, exists in request.exists.items() if not exists},
         )
@@ -112,13 +120,16 @@ class _Audit:
         if self._lineage and self._lineage.add_details(decision):
             decision = self._decide()
         self._require_known_targets()
+        if self._lineage and self._request.witnesses and not decision.consumers:
+            self._lineage.require_known_server(self._request.witnesses)
         return self._result(decision)
 
     def _gather(self, names: Sequence[str]) -> None:
         """Ask every source what reads these names."""
         tables = [name for name in names if bigquery_name(name) and not is_container(name)]
         warehouse, lineage = self._warehouse if tables else None, self._lineage
-        column_tables = {target.name for target in self._scope.targets if target.column}
+        # Only a job's SQL shows which columns it uses, and whether it came through a view that is being redefined.
+        column_tables = {target.name for target in self._scope.targets if target.column or self._request.redefined}
         with ThreadPoolExecutor(2, thread_name_prefix="dataplex-lineage") as pool:
             asked = {}
             if warehouse and "views" in self._chosen:
@@ -156,6 +167,8 @@ class _Audit:
         rules = self._rules
         if self._lineage and rules.cutoff:
             rules.recent_consumers = functools.cache(self._lineage.consumers_since(rules.cutoff))
+        if self._request.exists:
+            rules.missing.update(filter(self._request.has_vanished, self._reachable()))
         if self._warehouse:
             names = self._reachable() - self._checked_for_existence
             self._checked_for_existence |= names

@@ -37,6 +37,10 @@ class Read(NamedTuple):
     through_wildcard: bool = False
     use_of: Callable[[str], ColumnUse] | None = None
     """How the SQL uses a column of the source, or ``None`` where no SQL was read. It must make no call."""
+    planned: bool = False
+    """It comes from the definition that the step is about to give a view."""
+    by_its_writer: bool = False
+    """The jobs have no label that we know, and ran as the account that last wrote the source."""
 
 
 @dataclass

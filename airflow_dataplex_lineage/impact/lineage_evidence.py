@@ -91,6 +91,19 @@ class LineageEvidence:
             )
             self.search.note_gap(name, Gap(reason, remedy))
 
+    def require_known_server(self, tables: Sequence[str]) -> None:
+        """Note a gap unless one of a server's tables has a link, which shows that lineage spells its host this way."""
+        size = self.search.limits.roots
+        for batch in (tables[start : start + size] for start in range(0, len(tables), size)):
+            for direction in ("upstream", "downstream"):
+                near = TableLineage(self.search, [], direction, pending=self._pending, max_depth=1)
+                near.walk(batch)
+                if self.search.gaps or any(map(near.has_own_link, batch)):
+                    return
+        reason = f"Lineage knows neither {tables[0]} nor the busiest tables of its database."
+        remedy = "If other connections spell the host otherwise, map this one to theirs in namespace_aliases."
+        self.search.note_gap(tables[0], Gap(reason, remedy))
+
     def describe(self) -> dict[str, object]:
         """Say what was searched."""
         return {**self.search.describe(), "links in the spool": len(self._pending)}

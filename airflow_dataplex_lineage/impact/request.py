@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
+from airflow_dataplex_lineage import sql
 from airflow_dataplex_lineage.impact.evidence import Read
 from airflow_dataplex_lineage.impact.result import Gap
-from airflow_dataplex_lineage.names import Target
+from airflow_dataplex_lineage.names import Target, bigquery_name
 
 if TYPE_CHECKING:
     from airflow_dataplex_lineage.sql import Change, Unreadable
@@ -20,6 +22,8 @@ class DagRun(NamedTuple):
 
     dag_id: str
     started: datetime
+    names_upstream: Callable[[str], bool] = lambda _: False
+    """Whether an earlier task, of a kind that puts no label on its jobs, names this table."""
 
 
 @dataclass
@@ -29,12 +33,24 @@ class AuditRequest:
     targets: list[Target] = field(default_factory=list)
     surviving: set[str] = field(default_factory=set)
     """Targets that go on existing, since they are only replaced or emptied. They count as each other's consumers."""
+    lingering: set[str] = field(default_factory=set)
+    """Targets whose name goes, but which may outlive the others. They too count as their consumers."""
+    redefined: dict[str, set[str]] = field(default_factory=dict)
+    """Views that the step surely replaces, with the names that they will read, in lower case."""
+    created: set[str] = field(default_factory=set)
+    """Tables that this step's SQL, or an earlier task's, creates."""
+    guessed_project: str | None = None
+    """The project that completed the SQL's names, where the SQL itself may run in another."""
     gaps: list[Gap] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     members: dict[str, Sequence[str]] = field(default_factory=dict)
     """What is in a schema or folder outside BigQuery. A container that cannot be listed is a gap."""
     exists: dict[str, bool] = field(default_factory=dict)
-    """What another system has said, for sure, about a target or a consumer outside BigQuery."""
+    """What another system has said, for sure, about a target outside BigQuery."""
+    has_vanished: Callable[[str], bool] = lambda _: False
+    """Whether that system is sure that a consumer no longer exists. It must make no call."""
+    witnesses: Sequence[str] = ()
+    """Tables on the targets' server. Unless one has a link, lineage may know the server by another name."""
     reads: list[Read] = field(default_factory=list)
     """Live views that another system has reported."""
     accept_unknown: str | None = None
@@ -45,6 +61,8 @@ class AuditRequest:
 
     def add_changes(self, changes: Iterable[Change], unreadable: Iterable[Unreadable], *, routine: bool) -> None:
         """Add what a script destroys: its breaking changes, and its routine ones if asked."""
+        changes = list(changes)
+        self._note_fates(changes)
         found = [change for change in changes if change.breaking or routine]
         removed = {change.target for change in found if change.breaking and not change.column}
         removed |= {target.name for target in self.targets if not target.column} - self.surviving
@@ -57,3 +75,25 @@ class AuditRequest:
             )
             for part in unreadable
         ]
+
+    def _note_fates(self, changes: Sequence[Change]) -> None:
+        """Note which consumers the script deals with, and which it only seems to."""
+        breaking = [change for change in changes if change.breaking]
+        whole = [change for change in breaking if not change.column]
+        self.lingering |= {one.target for one in whole} - {one.target for one in whole if not one.lingers}
+        if not breaking or any(change.cascade for change in breaking):  # CASCADE may reach a view's old self first.
+            return
+        latest = {change.target: change for change in changes if change.effect == "replace"}
+        for view, change in latest.items():
+            if change.kind == "view" and change.query and change.scope and not change.lingers:
+                name = bigquery_name(view)  # BigQuery completes a view's names from the view's own project.
+                query = sql.read_query(change.query, sql.BigQueryScope(name.project) if name else change.scope)
+                if query.parsed and not any("*" in table for table in query.tables):
+                    sources = sorted(query.tables | query.routines)
+                    self.redefined[view] = set(map(str.lower, sources))
+                    self.reads += [
+                        Read(
+                            source, view, "views", "view", use_of=functools.partial(query.use_of, source), planned=True
+                        )
+                        for source in sources
+                    ]

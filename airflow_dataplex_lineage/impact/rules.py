@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from airflow_dataplex_lineage.impact.dependencies import Edge
-from airflow_dataplex_lineage.names import is_container, is_scratch
+from airflow_dataplex_lineage.impact.evidence import Read
+from airflow_dataplex_lineage.impact.request import DagRun
+from airflow_dataplex_lineage.names import bigquery_name, is_container, is_scratch
 
 _RECENTLY = timedelta(days=7)
 
@@ -24,7 +26,9 @@ class Rules:
     cutoff: datetime | None = None
     recent_consumers: Callable[[str], Collection[str] | None] = lambda _: None
     """A name's links since the cutoff, where known. It dates links that came without a time."""
-    dag_id: str | None = None
+    redefined: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """Views that the step replaces, with the names that they will read, in lower case."""
+    run: DagRun | None = None
     staging: Collection[str] = ()
     """Targets that were created during this DAG run."""
     old_shards: Collection[str] = ()
@@ -35,6 +39,11 @@ class Rules:
 
     def what_counts(self, source: str, consumer: str, edge: Edge) -> Edge | str:
         """Return the part of an edge that counts, or the reason why none of it does."""
+        if consumer in self.redefined:
+            if planned := tuple(read for read in edge.reads if read.planned):
+                return Edge(None, planned)
+            if source.lower() not in self.redefined[consumer]:
+                return "redefined in the same step, and no longer reads it"
         if self.cutoff:
             recent = self._since(self.cutoff, source, consumer, edge)
             if not (recent.link or recent.reads):
@@ -43,7 +52,7 @@ class Rules:
             edge = recent
         if source in self.old_shards and _only_through_wildcard(edge):
             return "reads this old shard only through a wildcard"
-        if source in self.staging and self._only_by_this_dag(edge):
+        if self.run and source in self.staging and _only_by(self.run, edge):
             return "read by this DAG from its own staging table"
         return edge
 
@@ -72,12 +81,20 @@ class Rules:
             old = recent is not None and consumer not in recent
         return Edge(None, reads) if old else edge._replace(reads=reads)
 
-    def _only_by_this_dag(self, edge: Edge) -> bool:
-        if edge.reads:  # A live view has no DAG. The jobs explain a link between the same two tables.
-            return all(read.dag_id and _as_label(read.dag_id) == _as_label(self.dag_id or "") for read in edge.reads)
-        # A process is called `namespace:dag[.task]`, or `Composer Airflow Task environment.dag.task`.
-        own = re.compile(rf"(?:[^:]*:|Composer Airflow \w+ [^.]+\.){re.escape(self.dag_id or '')}(?:\..+)?")
-        return bool(edge.processes) and all(map(own.fullmatch, edge.processes))
+
+def _only_by(run: DagRun, edge: Edge) -> bool:
+    if edge.reads:  # A live view has no DAG. The jobs explain a link between the same two tables.
+        return all(_is_by(run, read) for read in edge.reads)
+    # A process is called `namespace:dag[.task]`, or `Composer Airflow Task environment.dag.task`.
+    own = re.compile(rf"(?:[^:]*:|Composer Airflow \w+ [^.]+\.){re.escape(run.dag_id)}(?:\..+)?")
+    return bool(edge.processes) and all(map(own.fullmatch, edge.processes))
+
+
+def _is_by(run: DagRun, read: Read) -> bool:
+    if read.dag_id:
+        return _as_label(read.dag_id) == _as_label(run.dag_id)
+    # Only one of Google's operators labels its jobs. DAGs share an account, so the account alone proves nothing.
+    return read.by_its_writer and all(map(run.names_upstream, filter(bigquery_name, (read.source, read.consumer))))
 
 
 def _only_through_wildcard(edge: Edge) -> bool:

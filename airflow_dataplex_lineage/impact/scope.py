@@ -34,7 +34,7 @@ def settle(request: AuditRequest, warehouse: BigQueryEvidence | None) -> Scope:
     asked = list(dict.fromkeys(request.targets))
     in_warehouse = [target for target in asked if warehouse and bigquery_name(target.name)]
     if warehouse and in_warehouse:
-        _confirm(scope, in_warehouse, warehouse)
+        _confirm(scope, in_warehouse, warehouse, request)
     for target in (target for target in asked if not (warehouse and bigquery_name(target.name))):
         _take_on_trust(scope, target, request)
     scope.targets = list(dict.fromkeys(scope.targets))
@@ -45,13 +45,18 @@ def settle(request: AuditRequest, warehouse: BigQueryEvidence | None) -> Scope:
     return scope
 
 
-def _confirm(scope: Scope, targets: list[Target], warehouse: BigQueryEvidence) -> None:
+def _confirm(scope: Scope, targets: list[Target], warehouse: BigQueryEvidence, request: AuditRequest) -> None:
     confirmed = warehouse.confirm(targets)
     scope.gone += confirmed.gone
     # Lineage can name a dataset or a wildcard itself, so the container is searched beside its members.
     containers = [target for target in targets if is_container(target.name) and target not in confirmed.gone]
     scope.targets += containers + list(confirmed.targets)
     scope.gaps += confirmed.gaps
+    for target in confirmed.no_dataset:
+        name = bigquery_name(target.name)
+        if name and name.project == request.guessed_project and (target.column or target.name not in request.surviving):
+            reason = f"Project {name.project} has no dataset {name.dataset}, so the SQL may be meant for another."
+            scope.gaps.append(Gap(reason, "Write the project in the SQL's names."))
     scope.locations += sorted(confirmed.locations)
     scope.created = {name: info.created for name, info in confirmed.info.items() if info.created}
     scope.settled = {target.name for target in scope.targets}

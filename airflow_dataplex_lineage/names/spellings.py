@@ -51,7 +51,10 @@ def synonyms(fqn: str) -> list[str]:
     except InputError:
         return [fqn]
     others = []
-    if prefix == "custom":  # Whether the service quotes a custom name is unknown.
+    if prefix == "postgresql" and len(parts) == 4 and parts[3] != parts[3].lower():
+        # The OpenLineage provider looks tables up in lower case. If it finds none, a bare name's schema is `None`.
+        others = [build_fqn(prefix, *parts[:2], "None", parts[3])]
+    elif prefix == "custom":  # Whether the service quotes a custom name is unknown.
         others = [f"custom:{quote(parts[0])}"]
     elif prefix == "hdfs":  # The service has been seen to store HDFS paths under `dbfs:`.
         others = [build_fqn("dbfs", *parts)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -69,6 +70,7 @@ class _Frame:
     arms: list[_Path] = field(default_factory=list)
     left_at: int = -1  # How many changes had been seen at the latest jump out of it.
     sets_defaults: bool = False
+    arm: int = 0  # Numbers the innermost arm or loop that may not run.
 
 
 class Flow:
@@ -78,6 +80,7 @@ class Flow:
         self.defaults = defaults
         self.lost: set[int] = set()
         """Changes that nothing later can make good."""
+        self._arms = itertools.count(1)
         self._frames = [_Frame(Mark.BLOCK, "", defaults, is_complete=True)]
 
     @property
@@ -88,6 +91,12 @@ class Flow:
     def last_jump(self) -> int:
         """Changes before this one may be followed by a jump past the present statement."""
         return max(frame.left_at for frame in self._frames)
+
+    @property
+    def condition(self) -> tuple[int, int] | None:
+        """Equal for statements that run together or not at all, and ``None`` for one that surely runs."""
+        condition = self._frames[-1].arm, self.last_jump
+        return None if condition == (0, -1) else condition
 
     def __getitem__(self, key: Hashable) -> Fact:
         for frame in reversed(self._frames):
@@ -107,13 +116,15 @@ class Flow:
     def open(self, mark: Mark, label: str = "") -> None:
         if self.depth > MAX_DEPTH:
             raise TooDeepError
-        self._frames.append(_Frame(mark, label, self.defaults, is_complete=mark in (Mark.BLOCK, Mark.DEFINITION)))
+        surely = mark in (Mark.BLOCK, Mark.DEFINITION)
+        arm = self._frames[-1].arm if surely else next(self._arms)
+        self._frames.append(_Frame(mark, label, self.defaults, is_complete=surely, arm=arm))
 
     def next_arm(self, mark: Mark) -> None:
         """Begin another arm of a branch, or a handler, from what was known before the first."""
         frame = self._frames[-1]
         frame.arms.append(_Path(frame.facts, self.defaults))
-        frame.facts = {}
+        frame.facts, frame.arm = {}, next(self._arms)
         frame.is_complete |= mark is Mark.LAST_BRANCH and frame.mark is Mark.BRANCH
         self.defaults = frame.entry
         if frame.mark is not Mark.BRANCH:  # A handler starts after any part of the body.

@@ -34,6 +34,10 @@ class Ledger:
         self._temporary_until_commit: set[str] = set()
         self._made_good: list[int] = []  # A heap of those in the open transaction.
         self._savepoint = 0
+        self._conditions: list[Hashable] = []  # Of each change.
+        self._swapped_in: set[str] = set()
+        self._created: dict[str, int] = {}
+        self._created_if_absent: dict[str, int] = {}
 
     def fact(self, name: Name, kind: str) -> Fact:
         return self.flow[_key(name.fqn, kind)]
@@ -54,6 +58,7 @@ class Ledger:
     ) -> int:
         """Record a change, routine for now, and return its number."""
         scope = self.flow.defaults.scope
+        self._conditions.append(self.flow.condition)
         self.changes.append(
             Change(self.line, effect, name.fqn, column, False, kind, cascade, name.partition, None, scope)
         )
@@ -83,6 +88,8 @@ class Ledger:
     def create(self, name: Name, kind: str, schema: Schema | None, *, replaces: bool, if_absent: bool) -> None:
         key = _key(name.fqn, kind)
         fact = self.flow[key]
+        if key[1] == "table" and not self.flow.condition:
+            (self._created_if_absent if if_absent else self._created)[name.fqn] = len(self.changes)
         if replaces:
             number = self.record("replace", name, kind)
             self._restored[number] = schema
@@ -99,6 +106,10 @@ class Ledger:
         source, place = self.flow[old_key], self.flow[new_key]
         if source.is_touched or old.fqn in self._columns_changed:
             schema = None if old.fqn in self._columns_changed else source.schema
+        if kind == "table" and place.pending:
+            self._swapped_in.add(old.fqn)
+        elif kind == "table" and not self.flow.condition:
+            self._created[new.fqn] = len(self.changes)
         if source.is_built and place.pending:  # The script's own working table takes the place of an older one.
             self.record("rename", old, kind)
             self.flow[old_key] = Fact(source.pending, source.is_new, is_touched=True)
@@ -191,11 +202,20 @@ class Ledger:
             self._temporary_names -= self._temporary_until_commit
             self._temporary_until_commit.clear()
 
+    def created(self) -> dict[str, int]:
+        """Return the tables and views that the script surely starts afresh."""
+        emptied = {change.target for change in self.changes if change.effect == "truncate"}
+        return {name: at for name, at in self._created_if_absent.items() if name in emptied} | self._created
+
     def settle(self) -> list[Change]:
         """Return the changes, each marked breaking or routine."""
         standing = self.flow.finish()
+        conditions = {self._conditions[number] for number in standing}
         settled = []
-        for number, change in enumerate(self.changes):
+        for number, (change, condition) in enumerate(zip(self.changes, self._conditions, strict=True)):
+            stays = change.effect == "expire" or (change.effect == "rename" and change.target not in self._swapped_in)
+            if stays or (condition and conditions != {condition}):
+                change = change._replace(lingers=True)
             if number in standing:
                 change = change._replace(breaking=True)
             elif number in self._restored and not change.column and change.kind != "dataset":

@@ -52,6 +52,9 @@ class Change(NamedTuple):
     """On a ``replace``: SQL whose dry run gives the new schema, if that can be told."""
     scope: Scope | None = None
     """The defaults in force at the statement, or at ``query`` where there is one."""
+    lingers: bool = False
+    """Whether the old object may outlive the script's other breaking changes: it is only renamed, it expires later,
+    or its statement may be skipped while they run."""
 
 
 class Unreadable(NamedTuple):
@@ -69,6 +72,9 @@ class Script(NamedTuple):
     """Statements that may be breaking."""
     unnamed: list[Unreadable]
     """Routine changes whose target cannot be named. They are gaps only for a caller that audits routine changes."""
+    created: dict[str, int]
+    """The tables and views that it surely starts afresh: by CREATE, by RENAME, or by CREATE IF NOT EXISTS with
+    TRUNCATE. Each has the number of changes that come before that."""
 
 
 class ColumnUse(enum.StrEnum):

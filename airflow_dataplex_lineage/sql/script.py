@@ -62,7 +62,8 @@ class ScriptReader:
             except TooDeepError:
                 note = self._give_up if may_break(text) else self._ledger.note_unnamed
                 note(f"Blocks are nested more than {MAX_DEPTH} deep.")
-        return Script(self._ledger.settle(), list(dict.fromkeys(self._unreadable)), self._ledger.unnamed)
+        ledger = self._ledger
+        return Script(ledger.settle(), list(dict.fromkeys(self._unreadable)), ledger.unnamed, ledger.created())
 
     def _give_up(self, reason: str) -> None:
         self._unreadable.append(Unreadable(self._ledger.line, reason))

@@ -24,6 +24,8 @@ class Confirmed:
     """What to audit: members in place of containers, spelt as BigQuery has them, and all that has a gap."""
     gone: list[Target] = field(default_factory=list)
     """Definitely missing, and allowed to be."""
+    no_dataset: list[Target] = field(default_factory=list)
+    """Those of them whose dataset is missing too."""
     info: dict[str, TableInfo] = field(default_factory=dict)
     """By name, as given and as respelt. A wildcard or a sharded name has its dataset's."""
     locations: set[str] = field(default_factory=set)
@@ -62,6 +64,8 @@ def _confirm_one(catalog: Catalog, target: Target, name: BigQueryName, dataset: 
             hint = _nearest(target.name, (member.name for member in listed)) if isinstance(listed, list) else ""
             cause = f"BigQuery has no {'dataset ' + dataset_of(name) if dataset is None else target.name}."
             found.gaps.append(Gap(cause, f"{hint}Check the name and its letter case."))
+        elif dataset is None:
+            found.no_dataset.append(target)
         (found.gone if target.may_be_gone else found.targets).append(target)
         return
     found.info |= {info.name: info for info in objects}

@@ -34,6 +34,8 @@ class Actor(NamedTuple):
     """``reader:<tool>/<principal>``, where the tool is ``dag.<id>`` for a DAG and ``query`` if no label tells."""
     description: str
     dag_id: str | None
+    principal: str
+    is_labelled: bool
 
 
 def actor_of(row: Any) -> Actor | None:
@@ -50,7 +52,7 @@ def actor_of(row: Any) -> Actor | None:
         words += f" report {report}"
     principal = row.principal or "unknown"
     description = f"{principal}{f' through {words}' if words else ''} in {row.project}"
-    return Actor(f"{READER_PREFIX}{tool}/{principal}", description, dag_id or None)
+    return Actor(f"{READER_PREFIX}{tool}/{principal}", description, dag_id or None, principal, tool != "query")
 
 
 @dataclass
@@ -85,6 +87,7 @@ class Tally:
         self._reads: dict[_Key, _Sum] = {}
         self._live: dict[tuple[Match, str], Read] = {}
         self._writes: dict[tuple[str, str], _Sum] = {}
+        self._last_write: dict[str, tuple[datetime, str]] = {}
 
     def read(
         self,
@@ -107,6 +110,8 @@ class Tally:
     def wrote(self, table: str, actor: Actor, jobs: int, last_seen: datetime) -> None:
         """Count jobs that write or maintain a table."""
         _add(self._writes.setdefault((table, actor.description), _Sum(last_seen)), jobs, last_seen)
+        write = last_seen, actor.principal
+        self._last_write[table] = max(write, self._last_write.get(table, write))
 
     def forget(self, tables: set[str]) -> None:
         """Drop what is known of tables that are about to be searched, so that no job counts twice."""
@@ -115,6 +120,7 @@ class Tally:
 
     def reads(self) -> list[Read]:
         """Return one read for each table, consumer and actor."""
+        writers = {table: principal for table, (_, principal) in self._last_write.items()}
         return list(self._live.values()) + [
             Read(
                 match.table,
@@ -127,6 +133,7 @@ class Tally:
                 match.doubt,
                 match.through_wildcard,
                 total.use_of if any(total.uses) else None,
+                by_its_writer=not actor.is_labelled and writers.get(match.table) == actor.principal,
             )
             for (match, consumer, kind, actor, _), total in self._reads.items()
         ]

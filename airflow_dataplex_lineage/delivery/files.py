@@ -43,7 +43,7 @@ def read_events(paths: Iterable[Any]) -> Iterator[Found]:
         if not files:
             yield Found(str(path), InputError("The folder holds no event files. Check the path."))
         for file in files:
-            yield from _read_file(file)
+            yield from _read_file(file, may_be_empty=file is not path or path == "-")
 
 
 def _files(folder: Any) -> Iterator[Any]:
@@ -54,12 +54,14 @@ def _files(folder: Any) -> Iterator[Any]:
             yield from _files(path) if path.is_dir() else [path]
 
 
-def _read_file(path: Any) -> Iterator[Found]:
+def _read_file(path: Any, *, may_be_empty: bool) -> Iterator[Found]:
     name = "standard input" if path == "-" else str(path)
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else path.open("rb") as raw:
             source: Any = _Borrowed(gzip.GzipFile(fileobj=raw) if name.endswith(".gz") else raw)
             stream = io.BufferedReader(source)
+            if not (may_be_empty or stream.peek(1)):
+                yield Found(name, InputError("The file is empty, as a failed export leaves it. Export it again."))
             # Bytes that are no text survive decoding, so that they cost only the event that holds them.
             text = io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)[:4]), "surrogateescape")
             for line, event in _Scanner(text).events():

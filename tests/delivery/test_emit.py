@@ -123,3 +123,14 @@ def test_the_recorded_events_leave_what_the_real_service_stored(lineage_emulator
     assert sorted(process.display_name for process in processes) == ["airflow:BQ", "airflow:dag", "airflow:gcs_hook"]
     assert [run.state.name for run in runs] == ["COMPLETED"] * 3
     assert lineage_emulator.accepted_events == 32
+
+
+def test_an_empty_file_is_bad_input_when_it_is_named_and_not_when_a_folder_holds_it(
+    lineage_emulator, command, tmp_path
+):
+    (tmp_path / "part-0").touch()
+    (tmp_path / "part-1").write_bytes(FORMS["lines"])
+    done = command("emit", tmp_path / "part-0")
+    assert done.status == 2
+    assert "part-0: The file is empty" in done.err
+    assert command("emit", tmp_path).status == 0

@@ -93,7 +93,8 @@ def test_guarded_stops_plain_and_mapped_tasks_on_lineage_that_airflow_itself_sen
     assert sorted((airflow.home / "marks").read_text().split()) == ["method", "method", "purged-revenue", "resumed"]
 
 
-def test_the_policy_stops_plain_and_mapped_tasks_with_no_edit(shop, make_airflow):
+def test_the_policy_stops_plain_and_mapped_tasks_with_no_edit(shop, make_airflow, seed_links):
+    seed_links(shop.fqn("spare"), shop.fqn("orders"))
     shop.run("CREATE VIEW contacts AS SELECT email FROM orders")
     airflow = make_airflow(AIRFLOW__DATAPLEX_LINEAGE__GUARD="enforce", AIRFLOW__OPENLINEAGE__DISABLED="true")
     airflow.environment["AIRFLOW_CONN_LITE"] = json.dumps({"conn_type": "sqlite", "host": f"{airflow.home}/lite.db"})

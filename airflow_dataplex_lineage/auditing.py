@@ -16,7 +16,7 @@ from airflow_dataplex_lineage.impact.audit import Records, audit
 from airflow_dataplex_lineage.impact.request import AuditRequest
 from airflow_dataplex_lineage.impact.result import Impact
 from airflow_dataplex_lineage.impact.search import gap_from
-from airflow_dataplex_lineage.names import Target, parse_targets, split_table_id
+from airflow_dataplex_lineage.names import Target, parse_targets
 
 if TYPE_CHECKING:
     from airflow_dataplex_lineage.settings import Settings
@@ -61,7 +61,7 @@ def build_request(
     if column and not request.targets:
         raise InputError("A column narrows targets, and none is given. The columns in SQL are found without it.")
     for text in texts:
-        add_script(request, connection, text, _scope(settings, default_dataset), routine=True)
+        add_script(request, connection, text, sql.BigQueryScope.of(settings.project_id, default_dataset), routine=True)
     if texts and not any(str(settings.project_id) + mark in text for text in texts for mark in (".", "`.", ":")):
         request.guessed_project = settings.project_id
     if not (request.targets or request.gaps):
@@ -89,11 +89,3 @@ def add_script(
     request.add_changes(script.changes, script.unreadable + (script.unnamed if routine else []), routine=routine)
     request.created.update(script.created)
     return script
-
-
-def _scope(settings: Settings, default_dataset: str | None) -> sql.BigQueryScope:
-    project = None if (settings.project_id or "0").isdigit() else settings.project_id  # A number completes no name.
-    parts = split_table_id(default_dataset) if default_dataset else [""]
-    if len(parts) not in (1, 2):
-        raise InputError(f"Cannot read the default dataset {default_dataset!r}. Give dataset or project.dataset.")
-    return sql.BigQueryScope(project, parts[-1] or None, parts[0] if len(parts) == 2 else None)

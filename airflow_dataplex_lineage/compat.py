@@ -97,7 +97,7 @@ def task_errors() -> Iterator[None]:
     except (InputError, ServiceError) as error:
         if isinstance(error, ServiceError) and error.transient:
             raise
-        raise sdk.AirflowFailException(str(error)) from error
+        raise sdk.AirflowFailException(str(error)) from None
 
 
 def web_root() -> str:

@@ -159,7 +159,7 @@ class NotifyConsumersOperator(_Step):
             periods, retirement = self.periods(connection), self.retirement(connection, context)
             retirement.require_deprecated()
             impact = self.audit(self.read_targets(connection), context)
-            if impact.gaps and not self.accept_unknown:  # The last check would meet the same gap, weeks later.
+            if impact.gaps and not impact.accepted_unknown:  # The last check would meet the same gap, weeks later.
                 failure = AirflowException if any(gap.transient for gap in impact.gaps) else AirflowFailException
                 raise failure(f"Not everyone could be found. {impact.gaps[0].reason} {impact.gaps[0].remedy}")
             quiet_since = retirement.quiet_since or datetime.now(UTC) + periods.notice

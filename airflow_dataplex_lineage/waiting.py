@@ -99,19 +99,20 @@ def check(arguments: Mapping[str, Any], context: Mapping[str, Any]) -> Status:
 def _absent_links(
     search: Search, wanted: list[tuple[Target, Target]], since: datetime | None
 ) -> list[tuple[Target, Target]]:
-    def node(end: Target) -> tuple[str, tuple[str, ...]]:
-        return end.name, tuple(end.column.split(".")) if end.column else ()
-
     sources = dict.fromkeys(source for source, _ in wanted)
     tables = TableLineage(search, [], max_depth=1, since=since)
     tables.walk(source.name for source in sources if not source.column)
     columns = ColumnLineage(search, [], max_depth=1, since=since)
-    columns.walk([node(source) for source in sources if source.column])
+    columns.walk([(source.name, source.field) for source in sources if source.column])
     found: set[tuple[Target, str, tuple[str, ...]]] = set()
     for source in sources:
         if source.column:
-            ends = (columns.ends(link)[1] for link in columns.links_from(*node(source)))
+            ends = (columns.ends(link)[1] for link in columns.links_from(source.name, source.field))
             found.update((source, name, folded(name, field)) for name, field in ends)
         else:
             found.update((source, name, ()) for name in tables.links_from(source.name, self_links=True))
-    return [(source, target) for source, target in wanted if (source, target.name, folded(*node(target))) not in found]
+    return [
+        (source, target)
+        for source, target in wanted
+        if (source, target.name, folded(target.name, target.field)) not in found
+    ]

@@ -118,7 +118,9 @@ def run_in_chaos(airflow, stack, service, metadata, shops):
     airflow.wait_for(airflow.is_serving, "starting", [stack.enter_context(airflow.web_server())])
     start("dag-processor"), start("scheduler", "--skip-serve-logs"), worker("steady")
     doomed, started = worker("doomed"), time.monotonic()
-    for faults in itertools.cycle(PHASES):
+    phases = itertools.cycle(PHASES)
+    while True:
+        faults = next(phases)
         service.enter(faults)
         time.sleep(PHASE_SECONDS)
         done = count("task_instance", "'success', 'failed'")

@@ -64,6 +64,25 @@ def test_a_password_in_a_namespace_is_never_sent():
     assert names.sendable_dataset("postgres://app:s3cret@h:5432", "d.s.t").fqn == "postgresql:`h:5432`.d.s.t"
 
 
+@pytest.mark.parametrize(
+    ("namespace", "name", "fqn"),
+    [
+        ("https://h", "/f.csv?X-Goog-Date=1&X-Goog-Signature=SECRET", "custom:https://h/f.csv"),
+        ("jdbc:sqlserver://h;password={a;SECRET};databaseName=d", "t", "custom:jdbc:sqlserver://h;databaseName=d/t"),
+        ("mongodb://h/?password=SECRET", "d.t", "custom:mongodb://h/d.t"),
+        ("custom", "sftp://user:SECRET@h/f", "custom:sftp://h/f"),
+        ("https://h", "report?id=7", "custom:https://h/report?id=7"),
+    ],
+)
+def test_no_secret_in_a_url_is_sent(namespace, name, fqn):
+    assert names.sendable_dataset(namespace, name).fqn == fqn
+
+
+@pytest.mark.parametrize(("column", "field"), [("No.", ("No.",)), ("sum(a,b)", ("sum(a,b)",)), ("a.b", ("a", "b"))])
+def test_a_bi_field_may_hold_anything(column, field):
+    assert names.parse_targets("custom:bi/card/Sales", columns=column)[0].field == field
+
+
 def test_an_alias_renames_a_namespace_for_events_and_targets_alike():
     aliases = {"postgres://replica:5432": "postgres://main:5432"}
     sent = names.sendable_dataset("postgres://replica:5432", "d.s.t", aliases)

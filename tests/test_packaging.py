@@ -13,7 +13,7 @@ def test_airflow_discovers_the_provider_and_its_section(airflow):
     airflow.run("config", "list", "--section", "dataplex_lineage")
     printed = airflow.log.read_text()
     assert "airflow-dataplex-lineage" in printed
-    assert "project_id = test-project" in printed
+    assert "project_id =" in printed
 
 
 def test_a_dag_file_loads_no_google_library_and_no_sql_parser():

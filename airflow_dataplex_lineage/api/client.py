@@ -238,7 +238,7 @@ class LineageApi:
         for name in names if isinstance(names, list) or type(names) is tuple else [names]:
             if not isinstance(name, Entity):
                 found = parse_target(name, project=settings.project_id, aliases=settings.namespace_aliases)
-                name = Entity(found.name, tuple(found.column.split(".")) if found.column else ())
+                name = Entity(found.name, found.field)
             entities.append(name)
         if not 0 < len(entities) <= streaming.MAX_ROOTS:
             raise InputError(f"One search takes 1 to {streaming.MAX_ROOTS} names, not {len(entities)}. Use trace().")

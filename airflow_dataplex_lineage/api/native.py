@@ -11,10 +11,9 @@ from datetime import datetime
 from typing import Any
 
 from airflow_dataplex_lineage.api.client import MAX_LINKS_PER_EVENT, LineageApi, Timeout
-from airflow_dataplex_lineage.api.links import COPY, TRANSFORM, Field, Link
+from airflow_dataplex_lineage.api.links import COPY, TRANSFORM, Link
 from airflow_dataplex_lineage.api.retry import CALL_TIMEOUT
 from airflow_dataplex_lineage.errors import ServiceError
-from airflow_dataplex_lineage.names.targets import MAX_FIELD_DEPTH, MAX_FIELD_LENGTH
 
 #: Any other source type is billed as premium processing.
 ORIGIN = {"source_type": "CUSTOM", "name": "airflow-dataplex-lineage"}
@@ -30,17 +29,6 @@ def resource_id(readable: str, *identity: object) -> str:
     """Return an id that depends on all of its arguments, and starts with what an id may hold of the first."""
     words = "-".join(re.findall(r"[A-Za-z0-9_]+", readable))[:100]
     return f"{words}-{digest(readable, *identity)}".removeprefix("-")
-
-
-def field_path(column: str) -> Field:
-    """Split a column at its dots, as searches do, so that it is found under the name that is shown for it.
-
-    A name that is no path, such as ``No.``, stays whole.
-    """
-    parts = column.replace("`", "").split(".")
-    if len(parts) > MAX_FIELD_DEPTH or not all(parts):
-        parts = [column]
-    return tuple(part if len(part) <= MAX_FIELD_LENGTH else f"{part[:400]}-{digest(part)}" for part in parts)
 
 
 def distinct(links: Iterable[Link]) -> list[Link]:

@@ -44,16 +44,11 @@ def run(args: argparse.Namespace) -> Exit:
 
 
 def _scope(args: argparse.Namespace) -> sql.Scope:
-    from airflow_dataplex_lineage.names import split_table_id
-
     if args.dialect == "postgres" or (args.database and not args.dialect):
         return _postgres_scope(args)
     if args.database:
         raise InputError("--database is for PostgreSQL. For BigQuery, give --project and --dataset.")
-    parts = split_table_id(args.dataset) if args.dataset else []
-    if args.dataset and len(parts) not in (1, 2):
-        raise InputError(f"Cannot read --dataset {args.dataset!r}. Give dataset or project.dataset.")
-    return sql.BigQueryScope(settings_from(args).project_id, *reversed(parts))
+    return sql.BigQueryScope.of(settings_from(args).project_id, args.dataset)
 
 
 def _postgres_scope(args: argparse.Namespace) -> sql.PostgresScope:

@@ -20,6 +20,7 @@ from airflow_dataplex_lineage.delivery.facets import Json
 from airflow_dataplex_lineage.delivery.message import MAX_COLUMN_LINKS, Node
 from airflow_dataplex_lineage.delivery.plain import encode
 from airflow_dataplex_lineage.errors import ServiceError
+from airflow_dataplex_lineage.names import field_path
 
 # Few enough calls for one `send_timeout`, since an entry that is cut short starts again from its first link.
 _LINKS_PER_ENTRY = 300
@@ -42,7 +43,7 @@ def _links(output: Node) -> Iterator[Link]:
     filters = [link for link in named if link.column is None]
     bearing = ((link, column, TRANSFORM) for column in columns for link in filters)
     for link, column, dependency in [*feeding, *itertools.islice(bearing, max(MAX_COLUMN_LINKS, len(filters)))]:
-        fields = native.field_path(link.input_field["field"]), native.field_path(column)
+        fields = field_path(link.input_field["field"]), field_path(column)
         yield Link(link.source, output.fqn, *fields, dependency)
 
 

@@ -19,10 +19,11 @@ _MAX_DEPTH = 20
 _LARGEST_EXACT = 2**53
 
 
-def member(value: object, *path: str) -> Any:
+def member(value: Any, *path: str) -> Any:
     """Follow keys or attributes, and return ``None`` where one is missing."""
     for key in path:
-        value = value.get(key) if isinstance(value, Mapping) else getattr(value, key, None)
+        # Not `isinstance(value, Mapping)`: in a fresh fork, that first walks every mapping class that Airflow has.
+        value = value.get(key) if hasattr(value, "keys") else getattr(value, key, None)
     return value
 
 
@@ -31,14 +32,15 @@ def listed(value: object) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else []
 
 
-def keyed(value: object) -> Mapping[Any, Any]:
+def keyed(value: Any) -> Mapping[Any, Any]:
     """Return a mapping as it is, and an empty one for anything else."""
-    return value if isinstance(value, Mapping) else {}
+    mapping: Mapping[Any, Any] = value if hasattr(value, "keys") else {}
+    return mapping
 
 
 def text(value: object) -> str:
     """Return a single value as text that UTF-8 can hold. A missing value, a list or an object gives ``""``."""
-    simple = None if isinstance(value, Mapping | list | tuple | set | frozenset) else plain(value)
+    simple = None if hasattr(value, "keys") or isinstance(value, list | tuple | set | frozenset) else plain(value)
     return "" if simple is None or isinstance(simple, dict) else str(simple)
 
 

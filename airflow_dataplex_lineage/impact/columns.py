@@ -75,7 +75,7 @@ class ColumnLineage:
 
     def walk_from(self, targets: Iterable[Target]) -> list[Node]:
         """Find everything that the targets' columns lead to, however their links spell them. Return the roots."""
-        roots = [(target.name, tuple(target.column.split("."))) for target in targets if target.column]
+        roots = [(target.name, target.field) for target in targets if target.column]
         self.list_tables(table for table, _ in roots)
         unlisted = {table: self.fields_of(table)[0] for table in dict(roots) if not self.listed_in_full(table)}
         spelled = [

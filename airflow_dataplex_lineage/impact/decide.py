@@ -36,7 +36,7 @@ def decide(targets: Sequence[Target], dependencies: Dependencies, rules: Rules, 
     groups: dict[object, dict[str, Damage]] = {}
     for target in targets:
         group = groups.setdefault(waivers.scope(target.name) if target.name in rules.dropped else target.name, {})
-        column = Damage(True, False, frozenset([tuple(target.column.split("."))])) if target.column else WHOLE
+        column = Damage(True, False, frozenset([target.field])) if target.column else WHOLE
         group[target.name] = group.get(target.name, POSSIBLY).plus(column)
     decision = Decision()
     for roots in groups.values():

@@ -70,6 +70,11 @@ class TableLineage:
         own = [*synonyms(name), *(other for other in self._stored_as.get(name, ()) if other.startswith(_SHARDED))]
         return any(self._graph.links.get((spelling, ())) for spelling in own)
 
+    @property
+    def detailed(self) -> int:
+        """How many times and processes have been asked for. It only grows."""
+        return len(self._walk.paged) + len(self._described)
+
     def add_times(self, names: Iterable[str]) -> None:
         """Fetch when the links of these names were last seen, which the streaming search leaves out."""
         self._walk.run(page=self._linked_nodes(names))

@@ -48,6 +48,8 @@ class LineageEvidence:
             self._walk_columns()
         if first or self.search.settings.since:
             self.tables.add_times(names)
+        if first:
+            self.tables.add_processes(names)
 
     def walk(self, names: Iterable[str]) -> None:
         """Walk on from consumers that another source found."""
@@ -64,17 +66,17 @@ class LineageEvidence:
         return lambda name: recent.links_from(name) if recent.reaches(name) and not self.search.gaps else None
 
     def add_details(self, decision: Decision) -> bool:
-        """Fetch the processes of the direct links, and the times that may excuse a vanished table.
+        """Fetch the processes behind nodes that were set aside, and the times that may excuse a vanished table.
 
         Return whether there was anything to fetch.
         """
-        rows = decision.consumers.values()
+        before, rows = self.tables.detailed, decision.consumers.values()
         behind = dict.fromkeys(row.via for row in rows if row.via in decision.frontline and row.via not in self._names)
         undated = dict.fromkeys(row.via for row in rows if row.certainty == POSSIBLE and not row.last_seen)
         names = [*self._names, *list(behind)[:_MOST_DETAILED_NODES]]
         self.tables.add_times([*names, *list(undated)[:_MOST_DETAILED_NODES]])
         self.tables.add_processes(names)
-        return bool(decision.consumers)
+        return self.tables.detailed > before
 
     def require_known(self, names: Sequence[str]) -> None:
         """Note a gap for each name that has no link in either direction."""

@@ -112,7 +112,7 @@ def fields(connection: Connection, targets: Sequence[Target], *, to_origin: bool
     search = Search(connection, Deadline(connection.settings.audit_timeout))
     depth = None if to_origin else 1
     lineage = ColumnLineage(search, [table], "upstream", max_depth=depth, since=connection.settings.cutoff())
-    paths = [tuple(column.split(".")) for target in targets if (column := target.column)]
+    paths = [target.field for target in targets if target.column]
     if not paths:
         paths, complete = lineage.fields_of(table.name)
         if not (complete or search.gaps):

@@ -12,6 +12,7 @@ from airflow_dataplex_lineage.names.bigquery import (
     shard_family,
     split_table_id,
 )
+from airflow_dataplex_lineage.names.fields import field_path
 from airflow_dataplex_lineage.names.fqn import MAX_FQN_LENGTH, PREFIXES, build_fqn, parse_fqn, quote
 from airflow_dataplex_lineage.names.openlineage import Dataset, sendable_dataset, service_fqn
 from airflow_dataplex_lineage.names.resources import RESOURCE_KINDS, describe, resource_fqn, tidy_title
@@ -30,6 +31,7 @@ __all__ = [
     "canonical",
     "covers",
     "describe",
+    "field_path",
     "is_container",
     "is_scratch",
     "is_shard",

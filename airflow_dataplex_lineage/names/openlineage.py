@@ -82,7 +82,11 @@ _SYSTEMS: dict[str, tuple[str, str, _Split]] = {
     "trino": ("trino", _HOST, _dotted(3)),
     "wasbs": ("abs", _AZURE, _path),
 }
-_PASSWORD = re.compile(r"(?<=://)[^/@:]*:[^/]*@")
+_SECRET_KEY = r"(?:[\w-]{0,40}(?:password|pwd|secret|token|signature|credential|api_?key|access_?key)|sig|key)="
+# A URL's login, a query that holds a secret (the rest of a signed one changes every time), and a JDBC property.
+_SECRETS = re.compile(
+    rf"(?<=://)[^/@:]*+:[^/]*@|\?(?:[^?]*&)?{_SECRET_KEY}.*|;{_SECRET_KEY}(?:\{{[^}}]*\}}|[^;]*)", re.IGNORECASE
+)
 
 
 def service_fqn(namespace: str, name: str) -> str | None:
@@ -134,8 +138,8 @@ def sendable_dataset(namespace: str, name: str, aliases: Mapping[str, str] | Non
 
     :param aliases: Namespaces to rename first, such as a replica's to its primary's.
     """
-    namespace = _PASSWORD.sub("", (aliases or {}).get(namespace, namespace))
-    namespace, name = _tidy(namespace, name)
+    namespace = _SECRETS.sub("", (aliases or {}).get(namespace, namespace))
+    namespace, name = _tidy(namespace, _SECRETS.sub("", name))
     fqn = service_fqn(namespace, name)
     if fqn is None:
         namespace, name = "custom", f"{namespace}/{name.removeprefix('/')}"

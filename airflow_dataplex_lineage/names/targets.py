@@ -9,8 +9,10 @@ from urllib.parse import unquote
 
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.names.bigquery import BigQueryName, bigquery_name, split_decorator, split_table_id
+from airflow_dataplex_lineage.names.fields import MAX_FIELD_DEPTH, MAX_FIELD_LENGTH, field_path
 from airflow_dataplex_lineage.names.fqn import MAX_FQN_LENGTH, PREFIXES, parse_fqn
 from airflow_dataplex_lineage.names.openlineage import sendable_dataset
+from airflow_dataplex_lineage.names.resources import describe
 from airflow_dataplex_lineage.names.spellings import canonical
 
 ACCEPTED_FORMS = (
@@ -18,8 +20,6 @@ ACCEPTED_FORMS = (
     "an FQN such as bigquery:project.dataset.table; a URI such as bigquery://project/dataset/table or "
     "gs://bucket/path; an Airflow Asset; an OpenLineage dataset."
 )
-MAX_FIELD_DEPTH = 20
-MAX_FIELD_LENGTH = 500
 
 _PROJECT = re.compile(r"(?:[a-z0-9.-]+:)?[\w-]+", re.ASCII)
 _DATASET = re.compile(r"\w{1,1024}", re.ASCII)
@@ -56,6 +56,11 @@ class Target(NamedTuple):
     may_be_gone: bool = False
     """Set when the name was read from the destructive step itself: then "not found" is a retry, not a typo."""
 
+    @property
+    def field(self) -> tuple[str, ...]:
+        """The column as the service holds it, and empty for a whole table."""
+        return field_path(self.column) if self.column else ()
+
     def __str__(self) -> str:
         return f"{self.name} (column {self.column})" if self.column else self.name
 
@@ -72,7 +77,7 @@ def parse_targets(
     items: Any = values if several else [values]
     targets = [parse_target(value, project=project, aliases=aliases) for value in items]
     if columns is not None and (wanted := [columns] if isinstance(columns, str) else list(columns)):
-        targets = [target._replace(column=_column(column)) for target in targets for column in wanted]
+        targets = [target._replace(column=_column(target, column)) for target in targets for column in wanted]
     return list(dict.fromkeys(targets))
 
 
@@ -98,7 +103,7 @@ def parse_target(value: object, *, project: str | None = None, aliases: Mapping[
         target = parse_target(part("name"), project=project, aliases=aliases)
     else:
         raise _malformed(value, "it is not a name")
-    return target if part("column") is None else target._replace(column=_column(part("column")))
+    return target if part("column") is None else target._replace(column=_column(target, part("column")))
 
 
 def is_container(fqn: str) -> bool:
@@ -118,7 +123,9 @@ def _malformed(value: object, cause: str) -> InputError:
     return InputError(f"Cannot read the target {shown[:200]}: {cause}. {ACCEPTED_FORMS}")
 
 
-def _column(column: object) -> str:
+def _column(table: Target, column: object) -> str:
+    if describe(table.name)[0] and isinstance(column, str) and column.strip():  # A BI field may be `count(*)`.
+        return " ".join(column.split())
     path = column.strip().replace("`", "").split(".") if isinstance(column, str) else [""]
     if len(path) > MAX_FIELD_DEPTH or not all(0 < len(part) <= MAX_FIELD_LENGTH for part in path):
         raise InputError(f"Cannot read the column {column!r}. Give a name, or a dotted path such as address.city.")

@@ -11,13 +11,13 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from airflow_dataplex_lineage.api.links import COPY, TRANSFORM, Field, Link
-from airflow_dataplex_lineage.api.native import field_path
 from airflow_dataplex_lineage.errors import InputError, suggest
 from airflow_dataplex_lineage.names import (
     MAX_FQN_LENGTH,
     PREFIXES,
     RESOURCE_KINDS,
     describe,
+    field_path,
     parse_target,
     resource_fqn,
     split_table_id,

@@ -15,7 +15,7 @@ from airflow_dataplex_lineage.impact.result import (
     Trace,
     TracedLink,
 )
-from airflow_dataplex_lineage.names import Target
+from airflow_dataplex_lineage.names import Target, field_path
 
 Result = Impact | Trace | Fields
 _Key = tuple[str, ...]
@@ -143,7 +143,7 @@ def _keys(name: str, column: str | None) -> list[_Key]:
     """Identify a node, and then each record that its column is a part of."""
     if not column:
         return [(name,)]
-    path = (column.lower() if name.startswith("bigquery:") else column).split(".")
+    path = field_path(column.lower() if name.startswith("bigquery:") else column)
     return [(name, *path[:length]) for length in range(len(path), 0, -1)]
 
 

@@ -17,6 +17,17 @@ class BigQueryScope(NamedTuple):
     dataset_project: str | None = None
     """Holds ``dataset``, if ``project`` does not."""
 
+    @classmethod
+    def of(cls, project: str | None, default_dataset: str | None) -> "BigQueryScope":
+        """Read a project's id or number, and a default dataset given as ``dataset`` or ``project.dataset``."""
+        from airflow_dataplex_lineage.errors import InputError  # Here, as every guarded task imports this module.
+        from airflow_dataplex_lineage.names import split_table_id
+
+        parts = split_table_id(default_dataset) if default_dataset else []
+        if default_dataset and len(parts) not in (1, 2):
+            raise InputError(f"Cannot read the default dataset {default_dataset!r}. Give dataset or project.dataset.")
+        return cls(None if (project or "0").isdigit() else project, *reversed(parts))  # A number completes no name.
+
 
 class PostgresScope(NamedTuple):
     """What completes a short name in PostgreSQL."""

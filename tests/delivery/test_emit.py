@@ -65,7 +65,7 @@ def test_files_folders_and_standard_input_are_sent(lineage_emulator, command, tm
         ("\n".join([LINES[0], "INFO starting", LINES[2]]), "line 2: This is not JSON"),
         ("\n".join([LINES[0], "42", LINES[2]]), "line 2: This is no JSON object"),
         ("\n".join([LINES[0], '{"a": 1}', LINES[2]]), "line 2: This is no OpenLineage run event"),
-        ("\n".join([LINES[0], '{"a":' * 5000, LINES[2]]), "line 2: The event is nested too deeply"),
+        ("\n".join([LINES[0], '{"a":' * 500_000, LINES[2]]), "line 2: The event is nested too deeply"),
         ("\n".join([LINES[0], LINES[1].replace("订", "\udce9"), LINES[2]]), "line 2: The event is not in UTF-8"),
         ("\n".join([PRETTY[0], PRETTY[1].replace('"job":', "job:"), PRETTY[2]]), "double quotes on line"),
         (json.dumps(EVENTS, indent=2).replace('"shop.task1"', "oops"), "expecting value on line"),

@@ -86,7 +86,7 @@ def test_the_last_check_counts_use_since_the_start_and_every_view(shop, seed_lin
     with pytest.raises(AirflowFailException, match="quiet period lasts until"):
         retire("drop")
     let_days_pass(shop, 18)
-    with pytest.raises(AirflowFailException, match=r"Blocked.*ana@"):
+    with pytest.raises(AirflowFailException, match=r"Blocked.*analyst@"):
         retire("wait", "drop")
     let_days_pass(shop, -2)
     shop.view(VIEW, f"SELECT id FROM {ORDERS}", days_ago=150)

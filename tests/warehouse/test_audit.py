@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 SELECT = "SELECT id FROM shop.raw.orders"
-ANA = "reader:query/ana@example.com"
+READER = "reader:query/analyst@example.com"
 
 
 @pytest.fixture
@@ -40,9 +40,11 @@ def test_a_view_made_90_days_ago_and_unread_since_blocks(shop, impact):
 def test_dashboards_and_sheets_in_a_second_project_block(shop, impact, options):
     shop.job(SELECT, project="bi", user="bi@bi.iam.gserviceaccount.com", labels={"requestor": "looker_studio"})
     shop.job(SELECT, project="bi", job_id="sheets_dataconnector_1")
-    readers = ["reader:looker-studio/bi@bi.iam.gserviceaccount.com", "reader:sheets/ana@example.com"]
+    readers = ["reader:looker-studio/bi@bi.iam.gserviceaccount.com", "reader:sheets/analyst@example.com"]
     assert outcome(impact(*options)) == ("blocked", readers)
-    assert outcome(impact(*options, "--ignore", "reader:looker-studio/*", "--ignore", "reader:*/ana@*"))[0] == "clear"
+    assert (
+        outcome(impact(*options, "--ignore", "reader:looker-studio/*", "--ignore", "reader:*/analyst@*"))[0] == "clear"
+    )
 
 
 @pytest.mark.parametrize(("days", "verdict"), [(0, "blocked"), (60, "blocked"), (95, "blocked"), (101, "clear")])
@@ -63,8 +65,8 @@ def test_a_view_that_provably_does_not_use_the_column_is_cleared_with_its_reader
     seed_links("shop.raw.orders", "shop.mart.v")
     report = impact("--column", "email")
     assert outcome(report) == ("clear", [])
-    assert {row["name"] for row in report["set_aside"]} == {"bigquery:shop.mart.v", "bigquery:shop.mart.w", ANA}
-    assert outcome(impact("--column", "id")) == ("blocked", ["shop.mart.v", "shop.mart.w", ANA])
+    assert {row["name"] for row in report["set_aside"]} == {"bigquery:shop.mart.v", "bigquery:shop.mart.w", READER}
+    assert outcome(impact("--column", "id")) == ("blocked", ["shop.mart.v", "shop.mart.w", READER])
 
 
 def test_with_since_an_old_use_of_a_column_does_not_pass_for_a_recent_one(shop, impact):
@@ -96,7 +98,7 @@ def test_a_waived_view_takes_its_readers_with_it_but_not_those_of_the_table(shop
     )
     assert outcome(impact("--waivers", waivers)) == ("clear", [])
     shop.job("SELECT id FROM shop.mart.v JOIN shop.raw.orders USING (id)")
-    assert outcome(impact("--waivers", waivers)) == ("blocked", [ANA])
+    assert outcome(impact("--waivers", waivers)) == ("blocked", [READER])
 
 
 def test_one_consumer_found_three_ways_is_one_row(shop, impact, seed_links):
@@ -118,7 +120,7 @@ def test_a_wildcard_view_blocks_a_shard_and_a_partition_stands_for_its_table(sho
     shop.view("shop.mart.v", "SELECT id FROM `shop.raw.events_*`")
     shop.job(SELECT)
     assert outcome(impact(target="shop.raw.events_20240101")) == ("blocked", ["shop.mart.v"])
-    assert outcome(impact(target="shop.raw.orders$20240101")) == ("blocked", [ANA])
+    assert outcome(impact(target="shop.raw.orders$20240101")) == ("blocked", [READER])
 
 
 def test_a_chain_through_a_temporary_table_that_is_gone_reaches_the_model(shop, impact):
@@ -149,7 +151,7 @@ def test_readers_in_the_tables_own_region_are_found(shop, impact):
     shop.table("shop.eu.t")
     shop.job("SELECT id FROM shop.eu.t")
     shop.export_job("shop.eu.t", "gs://feeds/t", location="europe-west1")
-    assert outcome(impact(target="shop.eu.t")) == ("blocked", ["gcs:feeds.t", ANA])
+    assert outcome(impact(target="shop.eu.t")) == ("blocked", ["gcs:feeds.t", READER])
 
 
 def test_a_typo_is_unknown_but_a_repeated_drop_goes_ahead(shop, impact, tmp_path):

@@ -12,7 +12,7 @@ from tests.support.bigquery.values import ago
 
 ORDERS, VIEW = "bigquery:shop.raw.orders", "bigquery:shop.mart.v"
 SELECT = "SELECT id FROM shop.raw.orders"
-ANA = "reader:query/ana@example.com"
+READER = "reader:query/analyst@example.com"
 either_scope = pytest.mark.parametrize("projects", [None, "test-project,bi"])
 
 
@@ -37,12 +37,12 @@ def test_readers_are_grouped_by_principal_and_tool_with_count_and_last_time(shop
     shop.job(SELECT)
     found = readers(evidence(projects=projects).jobs([ORDERS]))
     tools = {"looker", "looker-studio", "sheets", "scheduled-query", "dbt", "dag.daily", "query"}
-    assert found.keys() == {f"reader:{tool}/ana@example.com" for tool in tools}
-    looker = found["reader:looker/ana@example.com"]
-    assert looker.processes == ("ana@example.com through Looker in bi: 3 jobs",)
+    assert found.keys() == {f"reader:{tool}/analyst@example.com" for tool in tools}
+    looker = found["reader:looker/analyst@example.com"]
+    assert looker.processes == ("analyst@example.com through Looker in bi: 3 jobs",)
     assert (datetime.now(UTC) - looker.last_seen).days == 3
-    assert "report r1" in found["reader:looker-studio/ana@example.com"].processes[0]
-    assert found["reader:dag.daily/ana@example.com"].dag_id == "daily"
+    assert "report r1" in found["reader:looker-studio/analyst@example.com"].processes[0]
+    assert found["reader:dag.daily/analyst@example.com"].dag_id == "daily"
 
 
 def test_a_job_that_writes_a_table_makes_that_table_the_consumer(shop, evidence):
@@ -63,7 +63,7 @@ def test_failed_parent_own_and_maintaining_jobs_are_no_readers(shop, evidence, c
     shop.job("ALTER TABLE shop.raw.orders ADD COLUMN a INT64", reads=["shop.raw.orders"], statement_type="ALTER_TABLE")
     found = evidence().jobs([ORDERS], columns)
     assert not readers(found)
-    assert [(w.who.split()[0], w.jobs) for w in found.writers] == [("ana@example.com", 1), ("etl", 2)]
+    assert [(w.who.split()[0], w.jobs) for w in found.writers] == [("analyst@example.com", 1), ("etl", 2)]
 
 
 def test_our_account_without_our_label_is_a_reader(shop, evidence):
@@ -121,7 +121,7 @@ def test_among_many_projects_only_those_that_read_the_tables_under_a_view_are_op
     for number in range(30):
         shop.job("SELECT 1", project=f"p{number}", reads=[])
     shop.job("SELECT id FROM shop.mart.v", project="bi")
-    assert readers(evidence().jobs([VIEW]), VIEW).keys() == {ANA}
+    assert readers(evidence().jobs([VIEW]), VIEW).keys() == {READER}
     assert len(shop.queries) == 3
 
 
@@ -143,7 +143,7 @@ def test_callers_of_a_routine_are_found_by_their_sql_and_unread_sql_is_a_gap(sho
     shop.routine("shop.mart.f", "1", "SCALAR_FUNCTION")
     shop.job("SELECT shop.mart.f()", reads=[], project="bi")
     routine = "bigquery:routine:shop.mart.f"
-    assert readers(evidence().jobs([routine]), routine).keys() == {ANA}
+    assert readers(evidence().jobs([routine]), routine).keys() == {READER}
     shop.deny("bi", "jobs.listAll")
     assert "resourceViewer" in evidence().jobs([routine]).gaps[0].remedy
 
@@ -152,7 +152,7 @@ def test_a_script_that_calls_a_procedure_is_its_reader(shop, evidence):
     shop.routine("shop.mart.p", "BEGIN SELECT 1; END")
     shop.job("CALL shop.mart.p()", reads=[], statement_type="SCRIPT")
     routine = "bigquery:routine:shop.mart.p"
-    assert readers(evidence().jobs([routine]), routine).keys() == {ANA}
+    assert readers(evidence().jobs([routine]), routine).keys() == {READER}
 
 
 def test_the_job_that_made_a_view_counts_only_while_the_view_reads_the_table(shop, evidence):
@@ -189,7 +189,7 @@ def test_a_column_audit_reads_each_distinct_sql(shop, evidence, projects):
 def test_sql_that_is_denied_or_past_the_limit_clears_no_one(shop, evidence):
     shop.job(SELECT, project="bi")
     shop.deny("bi", "jobs.listAll")
-    assert readers(evidence().jobs([ORDERS], [ORDERS]))[ANA].use_of is None
+    assert readers(evidence().jobs([ORDERS], [ORDERS]))[READER].use_of is None
     shop.many_jobs(MOST_TEXTS + 1, dataset="shop.big", tables=1, users=MOST_TEXTS + 1)
     shop.engine.db.execute("UPDATE job_history SET query = 'SELECT id FROM shop.big.t0' WHERE job_id LIKE 'bulk%'")
     table = "bigquery:shop.big.t0"

@@ -16,7 +16,7 @@ from tests.support.bigquery.routes import Routes
 from tests.support.bigquery.server import Fault, Server
 from tests.support.bigquery.values import ago, millis
 
-ANALYST = "ana@example.com"
+ANALYST = "analyst@example.com"
 
 
 def _name(path):

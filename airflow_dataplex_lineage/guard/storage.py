@@ -21,10 +21,7 @@ def add_files(step: Step, files: Files) -> None:
         path: target(path if path.endswith("/") or not path else f"{path}*") for path in map(str, files.prefixes)
     }
     step.add_removed([*objects.values(), *folders.values()])
-    # An object may be called `folder/` or `*.csv`, and is still only itself.
-    request.members |= {
-        one.name: () for one in objects.values() if one.name.rstrip("`").endswith("/") or "*" in one.name
-    }
+    request.files.update(one.name for one in objects.values())
     to_confirm = {} if step.lineage_only else objects
     if not (folders or to_confirm):
         return

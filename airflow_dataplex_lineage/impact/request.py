@@ -45,6 +45,8 @@ class AuditRequest:
     notes: list[str] = field(default_factory=list)
     members: dict[str, Sequence[str]] = field(default_factory=dict)
     """What is in a schema or folder outside BigQuery. A container that cannot be listed is a gap."""
+    files: set[str] = field(default_factory=set)
+    """Targets that are single objects, even if they are called ``day``, ``day/`` or ``*.csv``."""
     exists: dict[str, bool] = field(default_factory=dict)
     """What another system has said, for sure, about a target outside BigQuery."""
     has_vanished: Callable[[str], bool] = lambda _: False

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from airflow_dataplex_lineage.impact.request import AuditRequest
 from airflow_dataplex_lineage.impact.result import Gap
-from airflow_dataplex_lineage.names import Target, bigquery_name, is_container
+from airflow_dataplex_lineage.names import Target, bigquery_name, is_container, may_be_folder
 
 if TYPE_CHECKING:
     from airflow_dataplex_lineage.impact.warehouse import BigQueryEvidence
@@ -71,10 +71,19 @@ def _take_on_trust(scope: Scope, target: Target, request: AuditRequest) -> None:
     scope.targets += [target, *(target._replace(name=member) for member in members or ())]
     if exists is False:
         scope.gaps.append(Gap(f"{target.name} does not exist.", "Check its spelling."))
-    elif members is None and is_container(target.name):
-        how = "add views or jobs to evidence, so that BigQuery can list it" if bigquery_name(target.name) else ""
-        remedy = f"Name each table or file in it as a target{', or ' if how else ''}{how}."
-        scope.gaps.append(Gap(f"What is in {target.name} could not be listed.", remedy))
+    elif members is None and target.name not in request.files and (gap := _unlisted(target.name)):
+        scope.gaps.append(gap)
     elif members is None and exists is None:
         return
     scope.settled.update([target.name, *(members or ())])
+
+
+def _unlisted(name: str) -> Gap | None:
+    """Return the gap for a name that holds other things, or may."""
+    if is_container(name):
+        how = ", or add views or jobs to evidence, so that BigQuery can list it" if bigquery_name(name) else ""
+        return Gap(f"What is in {name} could not be listed.", f"Name each table or file in it as a target{how}.")
+    if may_be_folder(name):
+        remedy = "Name each file in it as a target. If it is one file, guard the task that deletes it."
+        return Gap(f"{name} may be a folder, and what is in it could not be listed.", remedy)
+    return None

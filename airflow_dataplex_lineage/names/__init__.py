@@ -16,7 +16,7 @@ from airflow_dataplex_lineage.names.fields import field_path
 from airflow_dataplex_lineage.names.fqn import MAX_FQN_LENGTH, PREFIXES, build_fqn, parse_fqn, quote
 from airflow_dataplex_lineage.names.openlineage import Dataset, sendable_dataset, service_fqn
 from airflow_dataplex_lineage.names.resources import RESOURCE_KINDS, describe, resource_fqn, tidy_title
-from airflow_dataplex_lineage.names.spellings import canonical, spellings, synonyms
+from airflow_dataplex_lineage.names.spellings import canonical, may_be_folder, spellings, synonyms
 from airflow_dataplex_lineage.names.targets import Target, is_container, parse_target, parse_targets
 
 __all__ = [
@@ -35,6 +35,7 @@ __all__ = [
     "is_container",
     "is_scratch",
     "is_shard",
+    "may_be_folder",
     "parse_fqn",
     "parse_target",
     "parse_targets",

@@ -12,6 +12,8 @@ from airflow_dataplex_lineage.names.fqn import MAX_FQN_LENGTH, build_fqn, parse_
 _PLAIN_TABLE = re.compile(r"bigquery:[\w-]+\.\w+\.[\w-]+")
 # Where people put the star of a wildcard: first, at an underscore, or before a number.
 _STAR_POSITIONS = re.compile(r"^|(?=_)|(?<=_)|(?<=\D)(?=\d)")
+# The systems whose names end in a path, with the number of segments that such a name has.
+_PATH_SEGMENTS = {"gcs": 2, "s3": 2, "abs": 3, "hdfs": 2, "dbfs": 2, "filesystem": 2}
 
 
 def canonical(fqn: str) -> str:
@@ -40,7 +42,7 @@ def spellings(fqn: str, *, is_target: bool = False) -> list[str]:
     if not is_target and _PLAIN_TABLE.fullmatch(fqn) and not shard_stem(fqn):
         return [fqn]
     name = bigquery_name(fqn)
-    families = _table_families(name, is_target) if name else _enclosing_paths(fqn)
+    families = _table_families(name, is_target) if name else _enclosing_paths(fqn, is_target)
     return [spelling for spelling in dict.fromkeys(synonyms(fqn) + families) if len(spelling) <= MAX_FQN_LENGTH]
 
 
@@ -83,20 +85,34 @@ def _table_families(name: BigQueryName, is_target: bool) -> list[str]:
     return found + [name._replace(table=f"{start}*", subtype="").fqn for start in before_star]
 
 
-def _enclosing_paths(fqn: str) -> list[str]:
-    """List how a read of an object is recorded when it goes through a wildcard: as that, or as its folder."""
+def may_be_folder(fqn: str) -> bool:
+    """Tell whether a path looks more like a folder than a file: it has no suffix, or it is a ``key=value``."""
+    located = _split_path(fqn)
+    last = located[1].rpartition("/")[2] if located else ""
+    return bool(last) and ("." not in last or "=" in last)
+
+
+def _split_path(fqn: str) -> tuple[list[str], str] | None:
+    """Return the prefix and segments that name a file's store, and its path there."""
     try:
-        prefix, (bucket, path) = parse_fqn(fqn)
-    except ValueError:  # No FQN, or not a bucket and a path.
+        prefix, parts = parse_fqn(fqn)
+    except InputError:
+        return None
+    return ([prefix, *parts[:-1]], parts[-1]) if len(parts) == _PATH_SEGMENTS.get(prefix) else None
+
+
+def _enclosing_paths(fqn: str, is_target: bool) -> list[str]:
+    """List how a read of a file is recorded when it goes through a wildcard: as that, or as its folder."""
+    if not (located := _split_path(fqn)):
         return []
-    if prefix not in ("gcs", "s3"):
-        return []
+    store, path = located
     bare = path.rstrip("/")
     *folders, file = bare.split("/")
-    found = [bare, f"{bare}/", f"{bare}/*"] if "." not in file and "*" not in file else []
+    any_like_it = [f"*.{file.rpartition('.')[2]}"] if "." in file else []
+    found = []
+    if "*" not in file and (is_target or "." not in file):  # Spark writes a folder called `orders.parquet`.
+        found = [bare, *(f"{bare}/{inside}" for inside in ("", "*", *any_like_it))]
     for depth in range(len(folders), -1, -1):
         folder = "".join(f"{part}/" for part in folders[:depth])
-        found += [folder.removesuffix("/"), folder, f"{folder}*"]
-        if "." in file:
-            found.append(f"{folder}*.{file.rpartition('.')[2]}")
-    return [build_fqn(prefix, bucket, *([path] if path else [])) for path in found]
+        found += [folder.removesuffix("/"), *(folder + inside for inside in ("", "*", *any_like_it))]
+    return [build_fqn(*store, *([path] if path else [])) for path in found]

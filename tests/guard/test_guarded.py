@@ -191,7 +191,7 @@ def test_another_dialect_needs_targets_if_it_may_break(monkeypatch, sql, argumen
     ("what", "verdict"),
     [
         ({"objects": ["in/used.csv"]}, "blocked"),
-        ({"objects": ["in/idle.csv", "in/gone.csv", "marker/"]}, "clear"),
+        ({"objects": ["in/idle.csv", "in/gone.csv", "marker/", "_SUCCESS"]}, "clear"),
         ({"prefix": "in/"}, "blocked"),
         ({"prefix": ["out/", "in/us"]}, "blocked"),
         ({"prefix": ""}, "blocked"),
@@ -202,7 +202,7 @@ def test_another_dialect_needs_targets_if_it_may_break(monkeypatch, sql, argumen
 )
 def test_deleting_objects_audits_each_one(gcs, seed_links, monkeypatch, what, verdict):  # noqa: F811
     monkeypatch.delenv("AIRFLOW__DATAPLEX_LINEAGE__EVIDENCE")
-    gcs.buckets["test-bucket"] |= {"in/used.csv": b"1", "in/idle.csv": b"2", "marker/": b""}
+    gcs.buckets["test-bucket"] |= {"in/used.csv": b"1", "in/idle.csv": b"2", "marker/": b"", "_SUCCESS": b""}
     seed_links("gs://test-bucket/in/used.csv", "gs://test-bucket/made/from.csv")
     step = GCSDeleteObjectsOperator(task_id="delete", **{"bucket_name": "test-bucket"} | what)
     assert start(guarded(step)).summary["verdict"] == verdict

@@ -110,6 +110,24 @@ def test_a_file_is_in_use_if_its_folder_is_read(service, seed_links, impact):
     assert list(impact("gs://b/in/day/1.csv")["found"]) == ["a"]
 
 
+@pytest.mark.parametrize("store", ["gs://b", "s3://b", "hdfs://namenode:8020", "file://host"])
+def test_a_folder_that_is_named_like_a_file_is_in_use_if_its_files_are_read(
+    lineage_emulator, seed_links, impact, store
+):
+    seed_links("p.d.source", f"{store}/out/orders.parquet")
+    assert impact(f"{store}/out/orders.parquet")["verdict"] == "clear"
+    seed_links(f"{store}/out/orders.parquet/*.parquet", "p.d.a")
+    assert list(impact(f"{store}/out/orders.parquet")["found"]) == ["a"]
+
+
+@pytest.mark.parametrize("folder", ["gs://b/out/day", "s3://b/out/version=1.2", "hdfs://namenode:8020/out/day"])
+def test_a_folder_without_its_slash_is_not_cleared(lineage_emulator, seed_links, impact, folder):
+    seed_links("p.d.source", folder)
+    seed_links(f"{folder}/part-0.csv", "p.d.a")
+    result = impact(folder)
+    assert (result["verdict"], "may be a folder" in result["gaps"][0]["reason"]) == ("unknown", True)
+
+
 @pytest.mark.parametrize("target", ["bigquery:p.d", "p.d.events_*", "gs://b/in/"])
 def test_a_container_that_cannot_be_listed_is_unknown(lineage_emulator, seed_links, impact, target):
     seed_links("p.x.source", target)

@@ -61,7 +61,8 @@ def _add_script(step: Step, script: Script) -> None:
         bigquery.add_script(step, script.text, script.job)
         return
     foreign = step.guard.mode is None and _FOREIGN_VERB.search(script.text)
-    if not (step.has_targets or foreign or any(step.concerns(script.text, scope) for scope in _DIALECTS)):
+    asked = step.has_targets or foreign or step.may_call_function(script.text)
+    if not (asked or any(step.concerns(script.text, scope) for scope in _DIALECTS)):
         return
     hook = step.task.get_db_hook()
     kinds = {cls.__name__ for cls in type(hook).__mro__}

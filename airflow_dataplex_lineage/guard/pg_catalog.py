@@ -10,7 +10,7 @@ from typing import Any
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.impact.evidence import Read
 from airflow_dataplex_lineage.names import canonical, parse_fqn, sendable_dataset
-from airflow_dataplex_lineage.sql import ColumnUse, PostgresScope
+from airflow_dataplex_lineage.sql import ColumnUse, PostgresScope, identifiers, may_break
 
 _MAX_NAME_BYTES = 63
 _OBJECTS = """
@@ -62,6 +62,12 @@ _PROCEDURES = """
     FROM pg_catalog.pg_proc JOIN pg_catalog.pg_namespace AS n ON n.oid = pronamespace
     JOIN pg_catalog.pg_language AS l ON l.oid = prolang WHERE nspname = %s AND proname = %s
 """
+_FUNCTIONS = """
+    SELECT nspname::text, proname::text, prosrc FROM pg_catalog.pg_proc
+    JOIN pg_catalog.pg_namespace AS n ON n.oid = pronamespace JOIN pg_catalog.pg_language AS l ON l.oid = prolang
+    WHERE lanname IN ('sql', 'plpgsql') AND nspname NOT IN ('pg_catalog', 'information_schema')
+        AND prokind = 'f' AND prorettype NOT IN ('trigger'::regtype, 'event_trigger'::regtype)
+"""
 _BUSIEST = (
     "SELECT schemaname::text, relname::text FROM pg_catalog.pg_stat_user_tables ORDER BY n_tup_ins DESC LIMIT 100"
 )
@@ -82,6 +88,19 @@ class Session:
         """Return the database, and the schemas in which a bare name is looked for."""
         database, path = self.rows("SELECT current_database()::text AS name, current_schemas(false)::text[] AS path")[0]
         return database, path
+
+    @functools.cached_property
+    def risky_functions(self) -> list[tuple[str, str]]:
+        """The schema and name of each function that may destroy something, itself or through another."""
+        functions = self.rows(_FUNCTIONS)
+        callers = defaultdict(list)
+        for schema, name, body in functions:
+            for word in identifiers(body):
+                callers[word].append((schema, name))
+        found = [(schema, name) for schema, name, body in functions if may_break(body)]
+        for _, name in found:  # It grows as it is walked.
+            found += callers.pop(name.lower(), ())
+        return list(dict.fromkeys(found))
 
     def columns_of(self, query: str, schema: str | None) -> list[str] | None:
         """Return the columns that a query would give, or ``None`` if it cannot run by itself. It reads no row."""

@@ -21,7 +21,8 @@ from airflow_dataplex_lineage.impact.waivers import Waiver
 
 def add_script(step: Step, text: str, hook: Any) -> None:
     """Add a script, with its tables named as the OpenLineage provider names them for this hook's connection."""
-    if not (step.concerns(text, ANY_POSTGRES) or (step.has_targets and not step.lineage_only)):
+    asked = step.has_targets and not step.lineage_only
+    if not (asked or step.concerns(text, ANY_POSTGRES) or _calls_risky_function(step, text, hook)):
         return
     from airflow.providers.openlineage.sqlparser import SQLParser
 
@@ -37,7 +38,7 @@ def add_script(step: Step, text: str, hook: Any) -> None:
                 schemas = ", ".join('"' + schema.replace('"', '""') + '"' for schema in path)
                 text = f"SET search_path TO {schemas}; {text}"
             catalog = None if step.lineage_only else Catalog(session, scope)
-            script = _read(text, scope, catalog) if catalog else sql.find_changes(text, scope)
+            script = _read(text, scope, session, catalog) if catalog else sql.find_changes(text, scope)
         except ServiceError as error:
             step.request.gaps.append(gap_from(error))
             script = sql.find_changes(text, scope)
@@ -57,9 +58,23 @@ def add_script(step: Step, text: str, hook: Any) -> None:
                 step.request.gaps.append(gap_from(error))
 
 
-def _read(text: str, scope: sql.PostgresScope, catalog: Catalog) -> sql.Script:
+def _calls_risky_function(step: Step, text: str, hook: Any) -> bool:
+    if not step.may_call_function(text):
+        return False
+    with contextlib.closing(Session(hook, step.settings.audit_timeout)) as session:
+        try:
+            return not sql.identifiers(text).isdisjoint(name.lower() for _, name in session.risky_functions)
+        except ServiceError as error:
+            step.request.gaps.append(gap_from(error))
+            return False
+
+
+def _read(text: str, scope: sql.PostgresScope, session: Session, catalog: Catalog) -> sql.Script:
     """``DROP ... CASCADE`` and then ``CREATE`` is a plain replacement when all that depends on the table comes back."""
-    find = functools.partial(sql.find_changes, scope=scope, procedure_body=functools.cache(catalog.procedure_body))
+    body = functools.cache(catalog.procedure_body)
+    find = functools.partial(
+        sql.find_changes, scope=scope, procedure_body=body, risky_functions=session.risky_functions
+    )
     script = find(text)
     cascades = {change.target: (at, change.kind) for at, change in enumerate(script.changes) if change.cascade}
     if not cascades or any(kind not in ("table", "view", "materialized view") for _, kind in cascades.values()):

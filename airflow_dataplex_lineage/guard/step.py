@@ -71,6 +71,10 @@ class Step:
         """Whether the user has asked that no database be consulted."""
         return self._configured.evidence == ("lineage",)
 
+    def may_call_function(self, text: str) -> bool:
+        """Tell whether to ask what a harmless script's functions do. The policy never asks: it must make no call."""
+        return self.guard.mode is None and "(" in text and not self.lineage_only
+
     @property
     def location(self) -> str | None:
         """Where the task runs its job, if it says."""

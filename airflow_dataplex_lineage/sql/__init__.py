@@ -9,7 +9,7 @@ from airflow_dataplex_lineage.sql.screen import may_break
 
 TYPE_CHECKING = False  # Building the types would cost a harmless task more than the look at its SQL.
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
 
     from airflow_dataplex_lineage.sql.model import (
         BigQueryScope,
@@ -48,14 +48,21 @@ __all__ = [
 ]
 
 
-def find_changes(text: str, scope: Scope, *, procedure_body: Callable[[str], str | None] | None = None) -> Script:
+def find_changes(
+    text: str,
+    scope: Scope,
+    *,
+    procedure_body: Callable[[str], str | None] | None = None,
+    risky_functions: Iterable[tuple[str, str]] = (),
+) -> Script:
     """List what a script destroys, and the statements whose effect cannot be told. No text makes it raise.
 
     :param procedure_body: Given a routine's FQN, returns its SQL from BEGIN to END, or ``None`` if it has none.
+    :param risky_functions: The schema and name of each PostgreSQL function to follow where a query calls it.
     """
     from airflow_dataplex_lineage.sql.script import ScriptReader
 
-    return ScriptReader(scope, procedure_body).read(text)
+    return ScriptReader(scope, procedure_body, risky_functions).read(text)
 
 
 def read_query(text: str, scope: Scope) -> Query:

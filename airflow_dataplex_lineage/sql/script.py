@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from airflow_dataplex_lineage.names import bigquery_name
 from airflow_dataplex_lineage.sql.alter import read_alter
@@ -34,6 +34,8 @@ _TRANSACTIONS = {"begin": "begin", "start": "begin", "savepoint": "begin", "comm
 # However such a statement goes on, it is not breaking.
 _HARMLESS_STARTS = {*ROUTINE_READERS, "select", "from", "(", "export", "grant", "revoke", "assert", "analyze",
                     "refresh", "comment", "copy"}  # fmt: skip
+# These name a function as a call does, and do not run it.
+_ONLY_NAMING = ("grant", "revoke", "comment")
 _SYSTEM_PROCEDURES = ("abort_session", "cancel", "refresh_external_metadata_cache", "refresh_materialized_view")
 _UNRENDERED = "It holds an unrendered template. Read the rendered SQL."
 
@@ -41,14 +43,21 @@ _UNRENDERED = "It holds an unrendered template. Read the rendered SQL."
 class ScriptReader:
     """Reads one script."""
 
-    def __init__(self, scope: Scope, procedure_body: Callable[[str], str | None] | None) -> None:
+    def __init__(
+        self,
+        scope: Scope,
+        procedure_body: Callable[[str], str | None] | None,
+        risky_functions: Iterable[tuple[str, str]] = (),
+    ) -> None:
         self._postgres = isinstance(scope, PostgresScope)
         self._ledger = Ledger(defaults_of(scope), self._postgres)
         self._flow = self._ledger.flow
         self._procedure_body = procedure_body
         self._unreadable: list[Unreadable] = []
         self._bodies: dict[str, list[str | None]] = {}  # Of the routines that the script defines.
-        self._risky_functions: dict[str, Name] = {}
+        self._risky_functions: dict[str, dict[str, Name]] = {}  # By bare name, then by FQN.
+        for path in risky_functions:
+            self._follow(path[-1], self._flow.defaults.names(list(path), "routine")[0])
         self._running: set[str] = set()
         self._call_depth = 0
         self._allowance = MAX_CALLED_CHARACTERS
@@ -168,7 +177,7 @@ class ScriptReader:
                 if re.search(r"\{[{%]", cursor.source.text[whole.start : cursor.after + 2]):
                     raise
                 self._ledger.note_unnamed(f"{word.upper()}: {error}")
-        if word != "create" or not self._remember(whole.copy(), None):
+        if word not in _ONLY_NAMING and not (word == "create" and self._remember(whole.copy(), None)):
             self._run_functions(whole)
 
     def _define(self, head: Cursor, remaining: Iterator[Step]) -> None:
@@ -200,18 +209,21 @@ class ScriptReader:
             if body is None and self._postgres:
                 body = _postgres_body(head)
                 if body and may_hide_a_statement(fold(body)):
-                    self._risky_functions[path[-1].lower()] = name
+                    self._follow(path[-1], name)
             # PostgreSQL keeps an older routine with other arguments, so there each body may be the one that runs.
             if self._flow.depth == 1 and not (creation.if_absent or self._postgres or self._flow.last_jump >= 0):
                 self._bodies[name.fqn] = []
             self._bodies.setdefault(name.fqn, []).append(None if body is None or HOLE in body else body)
         return True
 
+    def _follow(self, function: str, name: Name) -> None:
+        self._risky_functions.setdefault(function.lower(), {})[name.fqn] = name
+
     def _run_functions(self, cursor: Cursor) -> None:
-        """In PostgreSQL a query can run DDL through a function. Follow those that this script defines."""
+        """In PostgreSQL a query can run DDL through a function."""
         if self._risky_functions:
             called = dict.fromkeys(_CALLED.findall(cursor.source.code, cursor.start, cursor.end))
-            for name in filter(None, map(self._risky_functions.get, called)):
+            for name in [name for word in called for name in self._risky_functions.get(word, {}).values()]:
                 try:
                     self._run_routine(name, surely=False)
                 except CannotReadError as error:

@@ -75,6 +75,32 @@ def test_the_database_itself_says_what_exists_and_what_depends_on_it(shop):
     assert {sql: verdict(sql, f"sql_{number}") for number, sql in enumerate(VERDICTS)} == VERDICTS
 
 
+FUNCTIONS = """
+    CREATE FUNCTION purge() RETURNS void LANGUAGE plpgsql AS $$ BEGIN DROP TABLE fed; END $$;
+    CREATE FUNCTION nightly() RETURNS void LANGUAGE plpgsql AS $$ BEGIN PERFORM purge(); END $$;
+    CREATE FUNCTION old.tidy() RETURNS void LANGUAGE sql AS 'DROP TABLE idle';
+    CREATE FUNCTION any_table(t text) RETURNS void LANGUAGE plpgsql AS $$ BEGIN EXECUTE 'DROP TABLE ' || t; END $$;
+    CREATE FUNCTION total(n int) RETURNS int LANGUAGE plpgsql AS $$ BEGIN RETURN n + total(n - 1); END $$;
+    CREATE FUNCTION scratch() RETURNS void LANGUAGE plpgsql
+        AS $$ BEGIN CREATE TEMP TABLE fed (id int); DROP TABLE fed; END $$;
+"""
+CALLS = {
+    "SELECT purge()": "blocked",
+    "SELECT * FROM public.NIGHTLY ()": "blocked",
+    "DROP TABLE events_2; SELECT purge()": "blocked",
+    "SELECT old.tidy()": "clear",
+    "SELECT any_table('idle')": "unknown",
+    "SELECT total(3), one(), count(*) AS purge FROM fed": None,
+    "SELECT scratch()": None,
+    "GRANT EXECUTE ON FUNCTION purge() TO public": None,
+}
+
+
+def test_a_query_is_followed_into_the_functions_that_it_calls(shop):
+    shop.run(FUNCTIONS)
+    assert {sql: verdict(sql, f"sql_{number}") for number, sql in enumerate(CALLS)} == CALLS
+
+
 def test_a_list_is_one_script_and_composed_sql_is_read(shop):
     assert verdict(["DROP TABLE fed -- for now", "CREATE TABLE fed (id int)"], "listed") is None
     assert verdict(composing.SQL("DROP TABLE {}").format(composing.Identifier("fed")), "composed") == "unknown"

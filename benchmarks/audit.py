@@ -62,7 +62,7 @@ def command_row(host, words, size, expected_status, check):
     return Row(
         f"`{' '.join(word for word in words if 'bigquery:' not in word and word != '--evidence=lineage')}`",
         size,
-        f"{done}, {calls:,} calls",
+        f"{done}, {calls:,} call{'s' * (calls != 1)}",
     )
 
 

@@ -46,7 +46,8 @@ def run(bigquery: BigQueryStandIn, work: str, names: list[str]) -> tuple[str, st
     if done.status:
         raise RuntimeError(done.output)
     seconds, result = json.loads(done.output.splitlines()[-1])
-    return f"{duration(seconds)} own time, {len(bigquery.requests) - before:,} requests", result
+    calls = len(bigquery.requests) - before
+    return f"{duration(seconds)} own time, {calls:,} call{'s' * (calls != 1)}", result
 
 
 def measure() -> Iterator[Row]:

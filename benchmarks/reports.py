@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -13,25 +14,22 @@ from rich.tree import Tree
 
 from airflow_dataplex_lineage import report
 from airflow_dataplex_lineage.impact.result import Fields, FieldSource, Impact
-from benchmarks.harness import Row, duration, print_table
+from benchmarks.harness import Row, print_table
 from tests.report.samples import ORDERS, trace_of, wide
 
-GRAPHS = {
-    "2,000 nodes": (2000, 4),
-    "20,000 nodes": (20_000, 4),
-    "hub of 50,000": (50_000, 50_000),
-    "chain of 5,000": (5000, 1),
-}
+# Each is a number of nodes, and of children to a node.
+GRAPHS = {"2,000": (2000, 4), "20,000": (20_000, 4), "hub": (50_000, 50_000), "chain": (5000, 1)}
+PEERS = {"`impact` as text": "rich.tree", "`impact` as json": "json.dumps"}
+Writers = dict[str, Callable[[], str]]
 
 
-def cost(write: Callable[[], str]) -> str:
-    """Return the CPU time and the size of what was written."""
+def cost(write: Callable[[], str] | None) -> str:
+    """Return the CPU time in milliseconds."""
+    if write is None:
+        return "-"
     started = time.process_time()
-    try:
-        size = len(write().encode())
-    except RecursionError:
-        return "RecursionError"
-    return f"{duration(time.process_time() - started)}, {size / 1000:,.0f} kB"
+    assert write()
+    return f"{(time.process_time() - started) * 1000:,.0f}"
 
 
 def rich_tree(impact: Impact) -> str:
@@ -46,25 +44,38 @@ def rich_tree(impact: Impact) -> str:
 
 def measure() -> Iterator[Row]:
     report.render(wide(1), "text")  # Imports the renderers.
-    for name, shape in GRAPHS.items():
-        yield from _rows(name, wide(*shape))
+    ours, peers = defaultdict(list), defaultdict(list)
+    for shape in GRAPHS.values():
+        impact = wide(*shape)
+        others = _peers(impact)
+        for what, write in _writers(impact).items():
+            ours[what].append(cost(write))
+            if what in PEERS:
+                peers[what].append(cost(others.get(what)))
+    for what, costs in ours.items():
+        peer = f"{PEERS[what]}: {' / '.join(peers[what])} ms" if what in PEERS else ""
+        yield Row(what, " / ".join(GRAPHS), f"{' / '.join(costs)} ms", peer)
 
 
-def _rows(name: str, impact: Impact) -> Iterator[Row]:
-    trace = trace_of(impact)
+def _writers(impact: Impact) -> Writers:
     sources = [FieldSource(f"field_{i // 4}", c.name, "id", "copy", c.depth) for i, c in enumerate(impact.consumers)]
-    peers = {
-        ("impact", "json"): ("json.dumps, indented", lambda: json.dumps(report.to_json(impact), indent=2)),
-        ("trace", "nested"): ("json.dumps", lambda: json.dumps(report.trace_value(trace, "nested"))),
+    results = {"impact": impact, "trace": trace_of(impact), "fields": Fields(ORDERS, sources, True)}
+    forms = {
+        f"`{kind}` as {form}": partial(report.render, result, form)
+        for kind, result in results.items()
+        for form in report.FORMATS[kind]
     }
+    return forms | {
+        "Summary for XCom": lambda: json.dumps(report.summary(impact)),
+        "Page for XCom": lambda: json.dumps(report.stored(impact)),
+    }
+
+
+def _peers(impact: Impact) -> Writers:
+    peers: Writers = {"`impact` as json": lambda: json.dumps(report.to_json(impact), indent=2)}
     if impact.consumers[-1].depth < 50:  # Deeper than the console is wide, rich leaves the names out.
-        peers["impact", "text"] = ("rich.tree", partial(rich_tree, impact))
-    for kind, result in {"impact": impact, "trace": trace, "fields": Fields(ORDERS, sources, True)}.items():
-        for form in report.FORMATS[kind]:
-            ours, peer = cost(partial(report.render, result, form)), peers.get((kind, form))
-            yield Row(f"{kind} as {form}", name, ours, f"{peer[0]}: {cost(peer[1])}" if peer else "")
-    yield Row("summary for XCom", name, cost(lambda: json.dumps(report.summary(impact))))
-    yield Row("page for XCom", name, cost(lambda: json.dumps(report.stored(impact))))
+        peers["`impact` as text"] = partial(rich_tree, impact)
+    return peers
 
 
 if __name__ == "__main__":

@@ -27,6 +27,25 @@ def rows(warehouse, sql, location="us", **parameters):
     return [tuple(row) for row in found]
 
 
+def test_a_running_job_is_awaited_for_its_rows_or_its_failure(bigquery, warehouse):
+    bigquery.dataset("shop.raw", "europe-west1")
+    bigquery.table("shop.raw.orders", rows=[(1, "a@example.com")])
+    bigquery.jobs.running_answers = 3
+    bigquery.fail("jobs.get ", times=1)
+    assert rows(warehouse, "SELECT id FROM shop.raw.orders", "europe-west1") == [(1,)]
+    assert sum(str(request).startswith("jobs.get ") for request in bigquery.requests) == 4
+    with pytest.raises(ServiceError, match="nothing"):
+        warehouse.run("SELECT id FROM shop.raw.nothing", "europe-west1", soon(), doing="testing", remedy="")
+
+
+def test_a_job_that_never_ends_is_given_up_at_the_deadline(shop, warehouse):
+    warehouse.describe(ORDERS, soon())
+    shop.jobs.running_answers = 10**6
+    with pytest.raises(ServiceError, match="testing") as late:
+        warehouse.run("SELECT 1", "us", Deadline(1), doing="testing", remedy="")
+    assert late.value.transient
+
+
 def test_a_table_is_described_with_its_place_and_nested_columns(bigquery, warehouse):
     bigquery.dataset("shop.Raw", "EU", case_insensitive=True)
     bigquery.table("shop.Raw.Orders", "ID INT64, Address STRUCT<City STRING>, lines ARRAY<STRUCT<sku STRING>>")

@@ -20,7 +20,10 @@ class Jobs:
         self.engine = engine
         #: What every query is said to bill. BigQuery's minimum is 10 MB.
         self.bytes_billed = 10 * 2**20
+        #: How many answers about a new job say that it is still running.
+        self.running_answers = 0
         self._resources, self._seeded, self.results = {}, {}, {}
+        self._still_running = {}
 
     def insert(self, project, body):
         """Run a job to its end. As in BigQuery, a failure is in the job's status unless it is a dry run."""
@@ -58,7 +61,14 @@ class Jobs:
             self._resources[project, job_id], self.results[project, job_id] = resource, statement
             details = {"query": config[kind].get("query"), "error": error, "labels": config.get("labels")}
             self._record_run(statement, job_id, kind, configuration=config, **details)
-        return resource
+            self._still_running[project, job_id] = self.running_answers
+        return self._as_shown(resource, project, job_id)
+
+    def _as_shown(self, resource, *key):
+        if not self._still_running.get(key):
+            return resource
+        self._still_running[key] -= 1
+        return resource | {"status": {"state": "RUNNING"}}
 
     def record(
         self,
@@ -117,7 +127,7 @@ class Jobs:
             [location.lower()] if location else ["us", "eu"]
         ):
             raise Refusal("notFound", f"Not found: Job {project}:{job_id}")
-        return resource
+        return self._as_shown(resource, project, job_id)
 
     def page(self, project, query, start, size):
         self.engine.catalog.require(project, "jobs.listAll" if query.get("allUsers") else "jobs.list")

@@ -50,7 +50,7 @@ class BigQueryDefaults(NamedTuple):
                 raise CannotReadError(f"No project id is known for {'.'.join(path)[:100]!r}. Set one, or write it out.")
             full = [project, *full]
         try:
-            if len(full) == size:
+            if len(full) == size and all(full):
                 table = full[2] if size == 3 else None
                 target = parse_target(BigQueryName(full[0], full[1], table, "routine" * (kind == "routine")).fqn)
                 return [Name(target.name, target.partition)]
@@ -125,7 +125,7 @@ class PostgresDefaults(NamedTuple):
     def names(self, path: list[str], kind: str) -> list[Name]:
         """Return each name that a path could mean: a bare one may be in any schema of the search path."""
         size = {"database": 1, "dataset": 2}.get(kind, 3)
-        if len(path) > size:
+        if len(path) > size or not all(path):
             raise CannotReadError(f"{'.'.join(path)[:100]!r} is not the name of a {kind}.")
         paths = [[schema, *path] for schema in self.search_path] if size - len(path) == 2 else [path]
         if not paths:

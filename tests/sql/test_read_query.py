@@ -152,3 +152,10 @@ def test_a_query_gives_the_same_rows_without_a_column_called_unused(databases, d
     if unused and (before := result(databases[None], text)) is not None:
         for column in unused:
             assert result(databases[column], text) == before, column
+
+
+@pytest.mark.parametrize("scope", [BIGQUERY, POSTGRES], ids=["bigquery", "postgres"])
+@pytest.mark.parametrize("name", ["d.''", "''", 'd.""'])
+def test_an_empty_name_is_no_table_and_not_its_dataset(scope, name):
+    query = read_query(f"SELECT a FROM {name} t", scope)
+    assert (query.parsed, query.tables) == (False, frozenset())

@@ -40,7 +40,8 @@ def mentions(words: set[str], fqn: str) -> bool:
 @functools.lru_cache(maxsize=4096)
 def _keys(fqn: str) -> tuple[list[str], frozenset[str], str | None]:
     system, segments = parse_fqn(fqn)
-    name = segments[-1].lower()
+    # A PostgreSQL name with a dot of its own is kept whole, server and all, as a custom one.
+    name = (segments[-1].rpartition(".")[2] if system == "custom" else segments[-1]).lower()
     parts = _WORD.findall(name)  # A name with dashes or spaces is several words.
     wildcards = frozenset(f"{part[:end]}*" for part in parts for end in range(len(part) + 1))
     is_family = name.endswith("*") or system == "bigquery:sharded"

@@ -1,5 +1,8 @@
+import contextlib
+
 import duckdb
 import pytest
+import sqlglot
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -159,3 +162,18 @@ def test_a_query_gives_the_same_rows_without_a_column_called_unused(databases, d
 def test_an_empty_name_is_no_table_and_not_its_dataset(scope, name):
     query = read_query(f"SELECT a FROM {name} t", scope)
     assert (query.parsed, query.tables) == (False, frozenset())
+
+
+def test_a_name_that_holds_a_dot_is_still_mentioned():
+    text = 'SELECT a FROM "Odd.Name"'
+    (table,) = read_query(text, POSTGRES).tables
+    assert mentions(text, table)
+
+
+def test_the_parser_quotes_none_of_what_we_read_in_the_log(caplog):
+    text = "WITH a AS (SELECT 'secret') LOAD a"
+    assert not read_query(text, POSTGRES).parsed
+    assert "secret" not in caplog.text
+    with contextlib.suppress(sqlglot.ParseError):
+        sqlglot.parse(text, "postgres")
+    assert "secret" in caplog.text

@@ -3,6 +3,7 @@
 import atexit
 import os
 import shutil
+import sys
 import tempfile
 
 from hypothesis import HealthCheck, settings
@@ -15,7 +16,16 @@ _home = tempfile.mkdtemp(prefix="dataplex-lineage-tests-")
 atexit.register(shutil.rmtree, _home, ignore_errors=True)
 os.environ.update(AIRFLOW_HOME=_home, AIRFLOW__CORE__LOAD_EXAMPLES="False", NO_GCE_CHECK="true")
 os.environ["GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT"] = "false"  # That part of gcsfs speaks gRPC, and is chosen on import.
+os.environ["FETCH_RAW_TOKEN_EXPIRY"] = "false"  # Or gcsfs asks Google about the token that an older provider gives it.
+
+
+def _refuse_google(event, arguments):
+    if event == "socket.getaddrinfo" and ("google" in str(arguments[0]) or str(arguments[0]).startswith("169.254.")):
+        raise RuntimeError(f"A test tried to reach {arguments[0]}.")
+
+
 if not os.environ.get("DATAPLEX_LINEAGE_LIVE_PROJECT"):
+    sys.addaudithook(_refuse_google)
     # A look-up of default credentials now fails on this missing file, before it can probe the metadata address.
     os.environ["GOOGLE_APPLICATION_CREDENTIALS"] = os.path.join(_home, "tests-have-no-credentials.json")  # noqa: PTH118
 

@@ -10,14 +10,16 @@ pytestmark = [pytest.mark.airflow, pytest.mark.xdist_group("scheduler"), pytest.
 
 DAGS = """
 from datetime import datetime, timedelta
-from airflow.providers.common.compat.sdk import DAG, AirflowSkipException, Asset, task
+from airflow.providers.common.compat.sdk import DAG, AirflowSkipException, task
 from airflow_dataplex_lineage.operators import DataplexImpactCheckOperator, DataplexTraceLineageOperator
 from airflow_dataplex_lineage.sensors import DataplexImpactSensor, DataplexLineageSensor
+from openlineage.client.event_v2 import Dataset
 
 ONCE = {"schedule": "@once", "start_date": datetime(2024, 1, 1)}
 
 with DAG("main_job", default_args={"retry_delay": timedelta(0)}, **ONCE):
-    @task(inlets=[Asset("bigquery://shop/raw/orders")], outlets=[Asset("bigquery://shop/mart/revenue")], retries=1)
+    @task(inlets=[Dataset("bigquery", "shop.raw.orders")], outlets=[Dataset("bigquery", "shop.mart.revenue")],
+          retries=1)
     def build(ti=None):
         if ti.try_number == 1:
             raise RuntimeError("the first try fails")

@@ -14,9 +14,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import google_crc32c
 import pytest
 
-ANONYMOUS_CONNECTION = (
-    '{"conn_type": "google_cloud_platform", "extra": {"is_anonymous": true, "project": "test-project"}}'
-)
+from tests.support.tokens import TokenEndpoint
 
 
 class CloudStorage:
@@ -178,15 +176,16 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def gcs(monkeypatch):
+def gcs(monkeypatch, tmp_path_factory):
     """Cloud Storage with one empty bucket, ``test-bucket``. Clients reach it with no credentials.
 
-    Airflow's hooks and ``ObjectStoragePath`` need the connection ``google_cloud_default``, which is anonymous here.
+    Airflow's hooks and ``ObjectStoragePath`` need the connection ``google_cloud_default``, which holds a generated key:
+    older Google providers refresh its token, and fail on an anonymous one.
     """
-    with CloudStorage("test-bucket") as storage:
+    with CloudStorage("test-bucket") as storage, TokenEndpoint(tmp_path_factory.mktemp("key")) as tokens:
         monkeypatch.setenv("STORAGE_EMULATOR_HOST", storage.url)
         monkeypatch.setenv("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")  # That part of gcsfs speaks gRPC.
-        monkeypatch.setenv("AIRFLOW_CONN_GOOGLE_CLOUD_DEFAULT", ANONYMOUS_CONNECTION)
+        monkeypatch.setenv("AIRFLOW_CONN_GOOGLE_CLOUD_DEFAULT", tokens.airflow_connection)
         yield storage
         if gcsfs := sys.modules.get("gcsfs"):  # It keeps one instance, with its listings, for the whole process.
             for system in list(gcsfs.GCSFileSystem._cache.values()):

@@ -46,10 +46,12 @@ with DAG("main_job", default_args={"retry_delay": timedelta(0)}, **ONCE):
 with DAG("sensors", default_args={"poke_interval": 1, "retries": 1, "retry_delay": timedelta(0)}, **ONCE):
     # Airflow fails a try that is queued again before its executor has reported the last poke, so leave it time.
     rescheduled = {"mode": "reschedule", "poke_interval": 12}
-    for mode, how in {"poke": {}, "reschedule": rescheduled, "deferred": {"deferrable": True}}.items():
+    deferred = {"deferrable": True, "poke_interval": 12}
+    for mode, how in {"poke": {}, "reschedule": rescheduled, "deferred": deferred}.items():
+        timeout = 12 if how is deferred else 2
         DataplexImpactSensor(task_id=f"clear_{mode}", targets=f"p.d.late_{mode}", **how)
-        DataplexImpactSensor(task_id=f"timeout_{mode}", targets="p.d.busy", timeout=2, **how)
-    DataplexLineageSensor(task_id="links", links=[("p.d.source", "p.d.late_links")], deferrable=True)
+        DataplexImpactSensor(task_id=f"timeout_{mode}", targets="p.d.busy", timeout=timeout, **how)
+    DataplexLineageSensor(task_id="links", links=[("p.d.source", "p.d.late_links")], **deferred)
 """
 MODES = ("poke", "reschedule", "deferred")
 

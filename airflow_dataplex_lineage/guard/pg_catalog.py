@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from typing import Any
 
-from airflow_dataplex_lineage.errors import InputError, ServiceError
+from airflow_dataplex_lineage.errors import InputError
+from airflow_dataplex_lineage.guard.pg_routines import Readers, stored_routines
+from airflow_dataplex_lineage.guard.pg_session import Session
 from airflow_dataplex_lineage.impact.evidence import Read
 from airflow_dataplex_lineage.names import canonical, parse_fqn, sendable_dataset
-from airflow_dataplex_lineage.sql import ColumnUse, PostgresScope, identifiers, may_break
+from airflow_dataplex_lineage.sql import ColumnUse, PostgresScope
 
 _MAX_NAME_BYTES = 63
 _OBJECTS = """
@@ -50,96 +52,43 @@ _CHILDREN = f"""
     FROM pg_catalog.pg_inherits
     JOIN object AS parent ON parent.oid = inhparent JOIN object AS child ON child.oid = inhrelid
 """
+_SEQUENCES = f"""
+    WITH object AS ({_OBJECTS} WHERE class = 'pg_class'::regclass)
+    SELECT owner.schema AS owner_schema, owner.name AS owner_name, owned.schema, owned.name FROM pg_catalog.pg_depend
+    JOIN pg_catalog.pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid)
+    JOIN object AS owned ON owned.oid = objid JOIN object AS owner ON (owner.class, owner.oid) = (refclassid, refobjid)
+"""
 _COLUMNS = """
     SELECT attname::text FROM pg_catalog.pg_attribute
     JOIN pg_catalog.pg_class AS c ON c.oid = attrelid JOIN pg_catalog.pg_namespace AS n ON n.oid = relnamespace
     WHERE nspname = %s AND relname = %s AND attnum > 0 AND NOT attisdropped
 """
-# No body is given for one in another language, with a search path of its own, or in the standard's syntax.
-_PROCEDURES = """
-    SELECT CASE WHEN lanname IN ('sql', 'plpgsql') AND prosrc <> '' AND strpos(concat(proconfig), 'search_path=') = 0
-        THEN prosrc END AS body
-    FROM pg_catalog.pg_proc JOIN pg_catalog.pg_namespace AS n ON n.oid = pronamespace
-    JOIN pg_catalog.pg_language AS l ON l.oid = prolang WHERE nspname = %s AND proname = %s
+# A schema also holds types, collations and the like, which CASCADE follows to columns and views elsewhere.
+_SCHEMA_DEPENDENTS = f"""
+    WITH RECURSIVE taken(class, oid) AS (
+        SELECT tableoid, oid FROM pg_catalog.pg_namespace WHERE nspname = %s
+        UNION SELECT classid, objid FROM pg_catalog.pg_depend JOIN taken ON (refclassid, refobjid) = (class, taken.oid)
+        WHERE class NOT IN ('pg_class'::regclass, 'pg_proc'::regclass)
+    )
+    SELECT DISTINCT reader.schema, reader.name, reader.kind FROM taken
+    LEFT JOIN pg_catalog.pg_rewrite AS r ON (r.tableoid, r.oid) = (taken.class, taken.oid)
+    JOIN ({_OBJECTS}) AS reader ON reader.oid = coalesce(r.ev_class, taken.oid)
+        AND reader.class = CASE WHEN r.oid IS NULL THEN taken.class ELSE 'pg_class'::regclass::oid END
+    WHERE reader.schema <> %s
 """
-_FUNCTIONS = """
-    SELECT nspname::text, proname::text, prosrc FROM pg_catalog.pg_proc
-    JOIN pg_catalog.pg_namespace AS n ON n.oid = pronamespace JOIN pg_catalog.pg_language AS l ON l.oid = prolang
-    WHERE lanname IN ('sql', 'plpgsql') AND nspname NOT IN ('pg_catalog', 'information_schema')
-        AND prokind = 'f' AND prorettype NOT IN ('trigger'::regtype, 'event_trigger'::regtype)
+# A generated column depends on its inputs through its default or, before PostgreSQL 15, directly.
+_GENERATED = """
+    SELECT input.attname::text AS input, made.attname::text AS made FROM pg_catalog.pg_depend AS d
+    JOIN pg_catalog.pg_attribute AS input ON (input.attrelid, input.attnum) = (d.refobjid, d.refobjsubid)
+    LEFT JOIN pg_catalog.pg_attrdef AS f ON (f.tableoid, f.oid) = (d.classid, d.objid)
+    JOIN pg_catalog.pg_attribute AS made ON made.attrelid = input.attrelid AND made.attnum <> input.attnum
+        AND (made.attrelid, made.attnum) = (coalesce(f.adrelid, d.objid), coalesce(f.adnum, d.objsubid))
+    JOIN pg_catalog.pg_class AS c ON c.oid = input.attrelid JOIN pg_catalog.pg_namespace AS n ON n.oid = relnamespace
+    WHERE nspname = %s AND relname = %s
 """
 _BUSIEST = (
     "SELECT schemaname::text, relname::text FROM pg_catalog.pg_stat_user_tables ORDER BY n_tup_ins DESC LIMIT 100"
 )
-
-
-class Session:
-    """Asks through a task's own hook, each question in a read-only transaction that is rolled back."""
-
-    def __init__(self, hook: Any, timeout: float) -> None:
-        self._hook, self._timeout = hook, timeout
-        self._connection: Any = None
-
-    def rows(self, query: str, *parameters: str) -> list[tuple[Any, ...]]:
-        """Return a query's rows, or raise ``ServiceError``."""
-        return self._ask(query, parameters)[1]
-
-    def defaults(self) -> tuple[str, list[str]]:
-        """Return the database, and the schemas in which a bare name is looked for."""
-        database, path = self.rows("SELECT current_database()::text AS name, current_schemas(false)::text[] AS path")[0]
-        return database, path
-
-    @functools.cached_property
-    def risky_functions(self) -> list[tuple[str, str]]:
-        """The schema and name of each function that may destroy something, itself or through another."""
-        functions = self.rows(_FUNCTIONS)
-        callers = defaultdict(list)
-        for schema, name, body in functions:
-            for word in identifiers(body):
-                callers[word].append((schema, name))
-        found = [(schema, name) for schema, name, body in functions if may_break(body)]
-        for _, name in found:  # It grows as it is walked.
-            found += callers.pop(name.lower(), ())
-        return list(dict.fromkeys(found))
-
-    def columns_of(self, query: str, schema: str | None) -> list[str] | None:
-        """Return the columns that a query would give, or ``None`` if it cannot run by itself. It reads no row."""
-        try:
-            return self._ask(f"SELECT * FROM (\n{query}\n) AS probe LIMIT 0", (), schema)[0]
-        except ServiceError as error:
-            if error.transient:
-                raise
-            return None
-
-    def close(self) -> None:
-        """Give the connection back."""
-        if self._connection is not None:
-            self._connection.close()
-
-    def _ask(
-        self, query: str, parameters: tuple[str, ...], schema: str | None = None
-    ) -> tuple[list[str], list[tuple[Any, ...]]]:
-        try:
-            if self._connection is None:
-                self._connection = self._hook.get_conn()
-                self._connection.autocommit = False
-            with self._connection.cursor() as cursor:
-                try:
-                    cursor.execute("SET TRANSACTION READ ONLY")
-                    cursor.execute(f"SET LOCAL statement_timeout = {int(self._timeout * 1000)}")
-                    if schema:
-                        path = "quote_ident(%s) || ',' || current_setting('search_path')"
-                        cursor.execute(f"SELECT set_config('search_path', {path}, true)", (schema,))
-                    cursor.execute(query, parameters or None)
-                    # The connection's extras may ask for rows as dictionaries.
-                    rows = [tuple(row.values() if isinstance(row, Mapping) else row) for row in cursor.fetchall()]
-                    return [column[0] for column in cursor.description], rows
-                finally:
-                    self._connection.rollback()
-        except Exception as error:  # The hook uses either of two drivers, which share no class of error.
-            transient = bool({"OperationalError", "InterfaceError"} & {cls.__name__ for cls in type(error).__mro__})
-            cause = f"PostgreSQL did not answer the guard: {' '.join(str(error).split()).rstrip('.')}."
-            raise ServiceError(cause, "Check the task's connection, then try again.", transient=transient) from error
 
 
 class Catalog:
@@ -163,9 +112,12 @@ class Catalog:
         self._dependents: dict[tuple[str, ...], list[tuple[Any, ...]]] = defaultdict(list)
         for row in session.rows(_DEPENDENTS):
             self._dependents[row[:2]].append(row[2:])
+        for row in session.rows(_SEQUENCES):  # A table takes its sequences with it.
+            self._dependents[row[:2]] += [(*user[:3], (), True) for user in self._dependents.get(row[2:], ())]
         self._children: dict[tuple[str, ...], list[tuple[str, ...]]] = defaultdict(list)
         for row in session.rows(_CHILDREN):
             self._children[row[:2]].append(row[2:])
+        self.routines = stored_routines(session)
         self._partitions = {child for children in self._children.values() for child in children}
 
     def exists(self, fqn: str) -> bool | None:
@@ -195,11 +147,6 @@ class Catalog:
         """Return the tables that a pipeline most likely writes."""
         return [self._fqn(row) for row in self._session.rows(_BUSIEST)]
 
-    def procedure_body(self, fqn: str) -> str | None:
-        """Return the SQL of a procedure that is not overloaded, or ``None``."""
-        rows = self._session.rows(_PROCEDURES, *path) if len(path := self._path(fqn)) == 2 else []
-        return rows[0][0] if len(rows) == 1 else None
-
     def real_name(self, fqn: str) -> str:
         """Return a name of this database as PostgreSQL keeps it, which cuts a long one short."""
         return self._fqn(self._path(fqn))
@@ -224,18 +171,38 @@ class Catalog:
         """Tell whether a table has this column, in any letter case."""
         return any(_same_column(column, name) for name in self.columns(fqn))
 
+    def generated_from(self, fqn: str, column: str) -> list[str]:
+        """Return the generated columns that go when this one is dropped."""
+        rows = self._session.rows(_GENERATED, *path) if len(path := self._path(fqn)) == 2 else []
+        return [made for source, made in rows if _same_column(column, source)]
+
+    def possible_reads(self, names: Iterable[str]) -> list[Read]:
+        """Return the routines whose text seems to read these tables and views."""
+        readers, doubt = Readers(self.routines), "Its body names it in a FROM clause."
+        return [
+            Read(self._fqn(path), self._fqn(reader), "views", "routine", doubt=doubt)
+            for path in dict.fromkeys(map(self._path, names))
+            if path in self._kinds
+            for reader in readers.of(*path)
+        ]
+
     def reads(self, names: Iterable[str]) -> list[Read]:
-        """Return every dependency that leads on from these names, however far."""
-        found = [path for path in dict.fromkeys(map(self._path, names)) if len(path) == 2]
+        """Return every dependency that PostgreSQL has recorded from these names, however far."""
+        found = [path for path in dict.fromkeys(map(self._path, names)) if path]
         seen, reads = set(found), []
         for source in found:  # It grows as it is walked.
-            for schema, name, kind, columns, whole_rows in self._dependents.get(source, ()):
+            for schema, name, kind, columns, whole_rows in self._dependents_of(source):
                 use_of = functools.partial(_use, columns, whole_rows)
                 reads.append(Read(self._fqn(source), self._fqn((schema, name)), "views", kind, use_of=use_of))
                 if (schema, name) not in seen:
                     seen.add((schema, name))
                     found.append((schema, name))
         return reads
+
+    def _dependents_of(self, path: tuple[str, ...]) -> list[tuple[Any, ...]]:
+        if len(path) == 1:
+            return [(*row, (), False) for row in self._session.rows(_SCHEMA_DEPENDENTS, *path, *path)]
+        return self._dependents.get(path, [])
 
     def _on_server(self, fqn: str) -> list[str]:
         """Return the database, schema and object in a name on this server, and nothing for any other name."""

@@ -12,17 +12,20 @@ from typing import Any
 from airflow_dataplex_lineage import sql, task_audit
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.guard.acts import joined
-from airflow_dataplex_lineage.guard.pg_catalog import Catalog, Session
+from airflow_dataplex_lineage.guard.pg_catalog import Catalog
+from airflow_dataplex_lineage.guard.pg_routines import stored_routines
+from airflow_dataplex_lineage.guard.pg_session import Session
 from airflow_dataplex_lineage.guard.step import ANY_POSTGRES, Step
 from airflow_dataplex_lineage.impact.result import Gap
 from airflow_dataplex_lineage.impact.search import gap_from
 from airflow_dataplex_lineage.impact.waivers import Waiver
+from airflow_dataplex_lineage.names import Target
 
 
 def add_script(step: Step, text: str, hook: Any) -> None:
     """Add a script, with its tables named as the OpenLineage provider names them for this hook's connection."""
     asked = step.has_targets and not step.lineage_only
-    if not (asked or step.concerns(text, ANY_POSTGRES) or _calls_risky_function(step, text, hook)):
+    if not (asked or step.concerns(text, ANY_POSTGRES) or _names_a_routine(step, text, hook)):
         return
     from airflow.providers.openlineage.sqlparser import SQLParser
 
@@ -38,7 +41,7 @@ def add_script(step: Step, text: str, hook: Any) -> None:
                 schemas = ", ".join('"' + schema.replace('"', '""') + '"' for schema in path)
                 text = f"SET search_path TO {schemas}; {text}"
             catalog = None if step.lineage_only else Catalog(session, scope)
-            script = _read(text, scope, session, catalog) if catalog else sql.find_changes(text, scope)
+            script = _read(text, scope, catalog) if catalog else sql.find_changes(text, scope)
         except ServiceError as error:
             step.request.gaps.append(gap_from(error))
             script = sql.find_changes(text, scope)
@@ -49,6 +52,7 @@ def add_script(step: Step, text: str, hook: Any) -> None:
         step.waivers += _swaps(script)
         if catalog:
             try:
+                _add_generated_columns(step, script, catalog)
                 for change in step.replacements(script):
                     _compare(step, change, session, catalog)
                 if step.request.targets:
@@ -58,23 +62,21 @@ def add_script(step: Step, text: str, hook: Any) -> None:
                 step.request.gaps.append(gap_from(error))
 
 
-def _calls_risky_function(step: Step, text: str, hook: Any) -> bool:
+def _names_a_routine(step: Step, text: str, hook: Any) -> bool:
     if not step.may_call_function(text):
         return False
+    lower = text.lower()
     with contextlib.closing(Session(hook, step.settings.audit_timeout)) as session:
         try:
-            return not sql.identifiers(text).isdisjoint(name.lower() for _, name in session.risky_functions)
+            return any(routine.name.lower() in lower for routine in stored_routines(session))
         except ServiceError as error:
             step.request.gaps.append(gap_from(error))
             return False
 
 
-def _read(text: str, scope: sql.PostgresScope, session: Session, catalog: Catalog) -> sql.Script:
+def _read(text: str, scope: sql.PostgresScope, catalog: Catalog) -> sql.Script:
     """``DROP ... CASCADE`` and then ``CREATE`` is a plain replacement when all that depends on the table comes back."""
-    body = functools.cache(catalog.procedure_body)
-    find = functools.partial(
-        sql.find_changes, scope=scope, procedure_body=body, risky_functions=session.risky_functions
-    )
+    find = functools.partial(sql.find_changes, scope=scope, stored_routines=catalog.routines)
     script = find(text)
     cascades = {change.target: (at, change.kind) for at, change in enumerate(script.changes) if change.cascade}
     if not cascades or any(kind not in ("table", "view", "materialized view") for _, kind in cascades.values()):
@@ -85,6 +87,14 @@ def _read(text: str, scope: sql.PostgresScope, session: Session, catalog: Catalo
             return script
     plain = find(re.sub(r"(?i)\scascade(?=\s*(?:;|$))", " ", text))
     return plain if plain.unreadable == script.unreadable else script
+
+
+def _add_generated_columns(step: Step, script: sql.Script, catalog: Catalog) -> None:
+    for change in script.changes:
+        if change.column and change.breaking and change.effect == "drop":
+            step.add_removed(
+                Target(change.target, made) for made in catalog.generated_from(change.target, change.column)
+            )
 
 
 def _created_upstream(step: Step, scope: sql.PostgresScope) -> set[str]:
@@ -136,7 +146,9 @@ def _confirm(step: Step, catalog: Catalog) -> None:
     request.targets = targets
     names = [target.name for target in targets]
     names += [member for name in names for member in request.members.get(name, ())]
-    request.reads += catalog.reads(names)
+    # A staging table is there to be read, perhaps by a procedure that this DAG calls.
+    possible = catalog.possible_reads(name for name in names if name not in request.created)
+    request.reads += possible + catalog.reads([*names, *(read.consumer for read in possible)])
     request.has_vanished = catalog.has_vanished
     # That a table exists does not show that lineage records its readers under this name.
     if tables := [

@@ -117,7 +117,7 @@ class Step:
         if self.guard.routine:  # They are audited whole.
             return []
         kinds = ("view", "materialized view", *(["table"] if self.guard.replaced_tables else []))
-        return [change for change in script.changes if change.effect == "replace" and change.kind in kinds]
+        return [one for one in script.changes if one.effect in ("replace", "overwrite") and one.kind in kinds]
 
     def concerns(self, text: str, scope: sql.Scope) -> bool:
         """Tell, with no call, whether a script holds anything to audit or to compare."""

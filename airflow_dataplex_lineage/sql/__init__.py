@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         Query,
         Scope,
         Script,
+        StoredRoutine,
         Unreadable,
     )
 else:
@@ -39,6 +40,7 @@ __all__ = [
     "Query",
     "Scope",
     "Script",
+    "StoredRoutine",
     "Unreadable",
     "find_changes",
     "identifiers",
@@ -53,16 +55,16 @@ def find_changes(
     scope: Scope,
     *,
     procedure_body: Callable[[str], str | None] | None = None,
-    risky_functions: Iterable[tuple[str, str]] = (),
+    stored_routines: Iterable[StoredRoutine] = (),
 ) -> Script:
     """List what a script destroys, and the statements whose effect cannot be told. No text makes it raise.
 
     :param procedure_body: Given a routine's FQN, returns its SQL from BEGIN to END, or ``None`` if it has none.
-    :param risky_functions: The schema and name of each PostgreSQL function to follow where a query calls it.
+    :param stored_routines: What a PostgreSQL database holds. Each is followed where the script calls it.
     """
     from airflow_dataplex_lineage.sql.script import ScriptReader
 
-    return ScriptReader(scope, procedure_body, risky_functions).read(text)
+    return ScriptReader(scope, procedure_body, stored_routines).read(text)
 
 
 def read_query(text: str, scope: Scope) -> Query:

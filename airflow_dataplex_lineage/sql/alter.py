@@ -138,6 +138,9 @@ class _Alteration:
             return
         lesser = ("constraint", "primary key", *(() if self._postgres else ("replica",)))
         if phrase := action.accept(*lesser):
+            action.skip_to("cascade")
+            if action.token:  # A view that groups by a primary key goes with it.
+                raise CannotReadError("CASCADE takes whatever depends on the constraint. Drop each object by name.")
             self._note(f"drop {phrase}")
             return
         if not action.accept("column") and not self._postgres:

@@ -100,6 +100,12 @@ class Ledger:
         is_new = fact.is_new or not (replaces or if_absent or fact.is_touched)
         self._fill(key, Fact(is_new=is_new, is_built=not if_absent, schema=schema))
 
+    def overwrite(self, name: Name, schema: Schema | None) -> None:
+        """Record a load that gives a table new rows and new columns."""
+        number = self.record("overwrite", name)
+        if schema and not name.partition:
+            self.changes[number] = self.changes[number]._replace(query=schema.query)
+
     def rename(self, old: Name, new: Name, kind: str, schema: Schema | None, *, if_exists: bool) -> None:
         """Move what one name holds to another. ``schema`` describes it if the script has not touched it."""
         old_key, new_key = _key(old.fqn, kind), _key(new.fqn, kind)

@@ -42,6 +42,17 @@ class PostgresScope(NamedTuple):
 Scope = BigQueryScope | PostgresScope
 
 
+class StoredRoutine(NamedTuple):
+    """A function or procedure that a PostgreSQL database holds. Each overload is one."""
+
+    schema: str
+    name: str
+    body: str | None
+    """``None`` for one in another language."""
+    search_path: str | None = None
+    """The path that it sets for itself, as SQL."""
+
+
 class Change(NamedTuple):
     """One thing that a statement destroys or overwrites."""
 
@@ -60,7 +71,7 @@ class Change(NamedTuple):
     partition: str | None = None
     """The decorator on the name, such as ``$20270101``."""
     query: str | None = None
-    """On a ``replace``: SQL whose dry run gives the new schema, if that can be told."""
+    """On a ``replace`` or an ``overwrite``: SQL whose dry run gives the new schema, if that can be told."""
     scope: Scope | None = None
     """The defaults in force at the statement, or at ``query`` where there is one."""
     lingers: bool = False

@@ -21,12 +21,12 @@ STRAY_PAIRS = {
 def may_break(text: str, *, or_replace: bool = False) -> bool:
     """Return ``False`` only if the text, in either dialect, surely holds nothing breaking and nothing unreadable.
 
-    :param or_replace: Also return ``True`` if it may hold a ``CREATE OR REPLACE``.
+    :param or_replace: Also return ``True`` if it may hold a ``CREATE OR REPLACE`` or a ``LOAD DATA OVERWRITE``.
     """
     if len(text) > MAX_CHARACTERS or "{{" in text or "{%" in text:
         return True
     lower = fold(text)
-    if or_replace and _places(lower, "create") and _places(lower, "replace"):
+    if or_replace and ((_places(lower, "create") and _places(lower, "replace")) or _places(lower, "overwrite")):
         return True
     if not may_hide_a_statement(lower):
         return False

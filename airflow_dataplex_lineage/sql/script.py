@@ -12,12 +12,13 @@ from airflow_dataplex_lineage.sql.blocks import OPENERS, Mark, Step, steps
 from airflow_dataplex_lineage.sql.creation import read_creation
 from airflow_dataplex_lineage.sql.dynamic import executed_text
 from airflow_dataplex_lineage.sql.flow import MAX_DEPTH, TooDeepError
+from airflow_dataplex_lineage.sql.functions import RiskyFunctions
 from airflow_dataplex_lineage.sql.ledger import Ledger
 from airflow_dataplex_lineage.sql.lexing import TEMPLATE
-from airflow_dataplex_lineage.sql.model import PostgresScope, Scope, Script, Unreadable
+from airflow_dataplex_lineage.sql.model import PostgresScope, Scope, Script, StoredRoutine, Unreadable
 from airflow_dataplex_lineage.sql.naming import Name, defaults_of
 from airflow_dataplex_lineage.sql.screen import MAX_CHARACTERS, STRAY_PAIRS, fold, may_break, may_hide_a_statement
-from airflow_dataplex_lineage.sql.statements import ROUTINE_READERS, read_create, read_drop
+from airflow_dataplex_lineage.sql.statements import ROUTINE_READERS, read_create, read_drop, read_select_into
 from airflow_dataplex_lineage.sql.tokens import HOLE, CannotReadError, Cursor, Source
 
 MAX_CALL_DEPTH = 10
@@ -26,7 +27,7 @@ MAX_CALLED_CHARACTERS = 2_000_000
 _LEAST_COST_OF_A_CALL = 100
 
 _STRAY = re.compile("|".join(rf"{verb}\s++(?:{'|'.join(nouns)})\b" for verb, nouns in STRAY_PAIRS.items()))
-_CALLED = re.compile(r"(?<![\w$])([\w$]++)\s*+\(")
+_COMPILER_OPTION = re.compile(r"#(?:variable_conflict|print_strict_params|option)[ \t]++\w++", re.IGNORECASE)
 _JUMPS = ("return", "raise", "leave", "break", "continue", "iterate", "exit")
 _NOT_AN_ERROR = ("debug", "log", "info", "notice", "warning")
 _TRANSACTIONS = {"begin": "begin", "start": "begin", "savepoint": "begin", "commit": "commit", "end": "commit",
@@ -34,8 +35,6 @@ _TRANSACTIONS = {"begin": "begin", "start": "begin", "savepoint": "begin", "comm
 # However such a statement goes on, it is not breaking.
 _HARMLESS_STARTS = {*ROUTINE_READERS, "select", "from", "(", "export", "grant", "revoke", "assert", "analyze",
                     "refresh", "comment", "copy"}  # fmt: skip
-# These name a function as a call does, and do not run it.
-_ONLY_NAMING = ("grant", "revoke", "comment")
 _SYSTEM_PROCEDURES = ("abort_session", "cancel", "refresh_external_metadata_cache", "refresh_materialized_view")
 _UNRENDERED = "It holds an unrendered template. Read the rendered SQL."
 
@@ -47,7 +46,7 @@ class ScriptReader:
         self,
         scope: Scope,
         procedure_body: Callable[[str], str | None] | None,
-        risky_functions: Iterable[tuple[str, str]] = (),
+        stored_routines: Iterable[StoredRoutine] = (),
     ) -> None:
         self._postgres = isinstance(scope, PostgresScope)
         self._ledger = Ledger(defaults_of(scope), self._postgres)
@@ -55,9 +54,12 @@ class ScriptReader:
         self._procedure_body = procedure_body
         self._unreadable: list[Unreadable] = []
         self._bodies: dict[str, list[str | None]] = {}  # Of the routines that the script defines.
-        self._risky_functions: dict[str, dict[str, Name]] = {}  # By bare name, then by FQN.
-        for path in risky_functions:
-            self._follow(path[-1], self._flow.defaults.names(list(path), "routine")[0])
+        self._stored: dict[Name, list[StoredRoutine]] = {}
+        self._risky_functions = RiskyFunctions()
+        for routine in stored_routines:
+            (name,) = self._flow.defaults.names([routine.schema, routine.name], "routine")
+            self._stored.setdefault(name, []).append(routine)
+            self._risky_functions.add(routine.name, name, routine.body or "")
         self._running: set[str] = set()
         self._call_depth = 0
         self._allowance = MAX_CALLED_CHARACTERS
@@ -147,7 +149,10 @@ class ScriptReader:
             elif word == "do" and self._postgres:
                 self._do(cursor, first_line)
             else:
-                self._harmless(cursor)
+                self._harmless(cursor.copy())
+                if word == "select" and self._postgres and not in_body and "into" in cursor.rest().lower():
+                    with contextlib.suppress(CannotReadError):  # A creation that we miss leaves its drop breaking.
+                        read_select_into(cursor, self._ledger)
         except CannotReadError as error:
             is_template = "{{" in whole.rest() or "{%" in whole.rest()
             self._give_up(f"{word.upper()}: {_UNRENDERED if is_template else error}")
@@ -177,7 +182,7 @@ class ScriptReader:
                 if re.search(r"\{[{%]", cursor.source.text[whole.start : cursor.after + 2]):
                     raise
                 self._ledger.note_unnamed(f"{word.upper()}: {error}")
-        if word not in _ONLY_NAMING and not (word == "create" and self._remember(whole.copy(), None)):
+        if word != "create" or not self._remember(whole.copy(), None):
             self._run_functions(whole)
 
     def _define(self, head: Cursor, remaining: Iterator[Step]) -> None:
@@ -208,52 +213,58 @@ class ScriptReader:
             name = self._flow.defaults.names(path, "routine")[0]
             if body is None and self._postgres:
                 body = _postgres_body(head)
-                if body and may_hide_a_statement(fold(body)):
-                    self._follow(path[-1], name)
+                self._risky_functions.add(path[-1], name, body or "")
             # PostgreSQL keeps an older routine with other arguments, so there each body may be the one that runs.
             if self._flow.depth == 1 and not (creation.if_absent or self._postgres or self._flow.last_jump >= 0):
                 self._bodies[name.fqn] = []
             self._bodies.setdefault(name.fqn, []).append(None if body is None or HOLE in body else body)
         return True
 
-    def _follow(self, function: str, name: Name) -> None:
-        self._risky_functions.setdefault(function.lower(), {})[name.fqn] = name
-
     def _run_functions(self, cursor: Cursor) -> None:
-        """In PostgreSQL a query can run DDL through a function."""
-        if self._risky_functions:
-            called = dict.fromkeys(_CALLED.findall(cursor.source.code, cursor.start, cursor.end))
-            for name in [name for word in called for name in self._risky_functions.get(word, {}).values()]:
-                try:
-                    self._run_routine(name, surely=False)
-                except CannotReadError as error:
-                    self._give_up(str(error))
+        for name in self._risky_functions.called_in(cursor, self._flow.defaults):
+            try:
+                self._run_routine(name, surely=False)
+            except CannotReadError as error:
+                self._give_up(str(error))
 
     def _call(self, cursor: Cursor) -> None:
         cursor.take()
         path = cursor.path()
         if not self._postgres and path[0].lower() == "bq" and path[-1].lower() in _SYSTEM_PROCEDURES:
             return
-        for name in self._ledger.names(path, "routine") or self._flow.defaults.names(path, "routine"):
-            self._run_routine(name, surely=True)
+        self._run_functions(cursor)  # In its arguments.
+        names = self._ledger.names(path, "routine") or self._flow.defaults.names(path, "routine")
+        # Where the database has said what it holds, the other schemas of the search path have no such procedure.
+        existing = [name for name in names if name in self._stored or name.fqn in self._bodies] if self._stored else []
+        for name in existing or names:
+            self._run_routine(name, surely=len(existing) < 2)
+
+    def _versions_of(self, name: Name) -> list[tuple[str | None, str | None]]:
+        """Return each body that a call may run, with the search path that it sets for itself."""
+        defined: list[tuple[str | None, str | None]] = [(body, None) for body in self._bodies.get(name.fqn, ())]
+        if defined and self._ledger.fact(name, "routine").is_built:
+            return defined
+        stored = [(routine.body, routine.search_path) for routine in self._stored.get(name, ())]
+        return [*defined, *(stored or [(self._procedure_body(name.fqn) if self._procedure_body else None, None)])]
 
     def _run_routine(self, name: Name, *, surely: bool) -> None:
         fqn = name.fqn
         if fqn in self._running:
             raise CannotReadError(f"{fqn} calls itself.")
         self._spend(_LEAST_COST_OF_A_CALL)
-        bodies = list(self._bodies.get(fqn, ()))  # A copy, since a body may define the routine again.
-        if not (bodies and self._ledger.fact(name, "routine").is_built):
-            bodies.append(self._procedure_body(fqn) if self._procedure_body else None)
-        caller = self._flow.defaults
-        for body in bodies:
+        versions, caller = self._versions_of(name), self._flow.defaults
+        for body, search_path in versions:
             if body is None:
                 raise CannotReadError(f"The body of {fqn} is not available, and may hold any statement.")
             self._spend(max(len(body), _LEAST_COST_OF_A_CALL))
-            self._flow.defaults = entry = caller.inside(bigquery_name(fqn))
+            entry = caller.inside(bigquery_name(fqn))
+            if search_path:
+                setting = f"SET search_path TO {search_path}"
+                entry = entry.after(Cursor(Source(setting, True), 0, len(setting)))
+            self._flow.defaults = entry
             self._running.add(fqn)
             try:
-                self._run(body, Mark.DEFINITION if surely and len(bodies) == 1 else Mark.BRANCH, in_body=True)
+                self._run(body, Mark.DEFINITION if surely and len(versions) == 1 else Mark.BRANCH, in_body=True)
             finally:
                 self._running.remove(fqn)
                 left = self._flow.defaults
@@ -268,6 +279,8 @@ class ScriptReader:
     def _run(self, text: str, mark: Mark, *, in_body: bool, first_line: int | None = None) -> None:
         if self._call_depth >= MAX_CALL_DEPTH:
             raise CannotReadError(f"Calls and dynamic SQL are nested more than {MAX_CALL_DEPTH} deep.")
+        if self._postgres and in_body:
+            text = _COMPILER_OPTION.sub("", text)
         line = self._ledger.line
         self._call_depth += 1
         self._flow.open(mark)

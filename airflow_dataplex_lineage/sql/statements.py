@@ -154,8 +154,28 @@ def _read_load(cursor: Cursor, ledger: Ledger) -> None:
     elif verb:
         clauses = cursor.copy()
         clauses.skip_to("overwrite", "partitions", "from")
-        if verb.endswith("overwrite") or clauses.token == "overwrite":
+        if verb.endswith("overwrite") and clauses.token == "from":  # The whole table, and its schema with it.
+            clauses.skip_to("columns")  # WITH PARTITION COLUMNS adds some that the list leaves out.
+            for name in ledger.names(cursor.path()):
+                ledger.overwrite(name, None if clauses.token else _schema(cursor, ledger))
+        elif verb.endswith("overwrite") or clauses.token == "overwrite":
             _record("overwrite", cursor, ledger)
+
+
+def read_select_into(cursor: Cursor, ledger: Ledger) -> None:
+    """Read PostgreSQL's other way to create a table. Inside a routine, the same words fill variables."""
+    select = cursor.skip_to("into")
+    if cursor.accept("into"):
+        is_temporary = cursor.accept("temporary", "temp")
+        cursor.accept("unlogged")
+        cursor.accept("table")
+        path = cursor.path()
+        if is_temporary:
+            ledger.create_temporary(path[-1])
+            return
+        query, defaults = f"{select.rest()}\n{cursor.rest()}", ledger.flow.defaults
+        schema = None if ledger.reads_temporary(query) else Schema(query, defaults.scope)
+        ledger.create(defaults.names(path, "table")[0], "table", schema, replaces=False, if_absent=False)
 
 
 #: Readers of the statements that are never breaking, by first word.

@@ -72,6 +72,11 @@ STEPS = {
         lambda: query("CREATE OR REPLACE TABLE raw.orders (id INT64, EMAIL STRING)"),
         "clear",
     ),
+    "narrower LOAD DATA": (lambda: query("LOAD DATA OVERWRITE raw.orders (id INT64) FROM FILES (uris = ['x'])"), "blocked"),
+    "load with columns from its path": (
+        lambda: query("LOAD DATA OVERWRITE raw.orders (id INT64) FROM FILES (uris = ['x']) WITH PARTITION COLUMNS"),
+        None,
+    ),
     "same table": (lambda: query("CREATE OR REPLACE TABLE raw.orders AS SELECT * FROM raw.orders"), None),
     "new table": (lambda: query("CREATE OR REPLACE TABLE raw.fresh AS SELECT 1 AS id"), None),
     "narrower view": (lambda: query("CREATE OR REPLACE VIEW mart.contacts AS SELECT id FROM raw.orders"), "blocked"),

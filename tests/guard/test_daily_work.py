@@ -119,10 +119,11 @@ def test_a_postgres_procedure_is_read_from_the_catalogue(database):
         CREATE PROCEDURE refresh() LANGUAGE plpgsql AS $$
             DECLARE n int; BEGIN TRUNCATE orders; INSERT INTO orders SELECT id FROM source; END $$;
         CREATE PROCEDURE purge() LANGUAGE sql AS 'DROP TABLE source';
+        CREATE SCHEMA other;  CREATE TABLE other.idle (id int);  CREATE VIEW other.v AS TABLE other.idle;
         CREATE PROCEDURE moved() LANGUAGE sql SET search_path = other AS 'DROP TABLE idle';
     """)
     found = [verdict(run(f"CALL {name}()", name)) for name in ("refresh", "purge", "moved", "missing")]
-    assert found == [None, "blocked", "unknown", "unknown"]
+    assert found == [None, "blocked", "blocked", "unknown"]
 
 
 def test_a_postgres_view_counts_as_the_script_leaves_it(database):

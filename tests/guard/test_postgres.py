@@ -81,13 +81,27 @@ FUNCTIONS = """
     CREATE FUNCTION old.tidy() RETURNS void LANGUAGE sql AS 'DROP TABLE idle';
     CREATE FUNCTION any_table(t text) RETURNS void LANGUAGE plpgsql AS $$ BEGIN EXECUTE 'DROP TABLE ' || t; END $$;
     CREATE FUNCTION total(n int) RETURNS int LANGUAGE plpgsql AS $$ BEGIN RETURN n + total(n - 1); END $$;
-    CREATE FUNCTION scratch() RETURNS void LANGUAGE plpgsql
+    CREATE FUNCTION atomic() RETURNS void LANGUAGE sql BEGIN ATOMIC SELECT purge(); END;
+    CREATE FUNCTION old.one() RETURNS int LANGUAGE plpgsql AS $$ BEGIN DROP TABLE fed; RETURN 1; END $$;
+    CREATE FUNCTION old.idle() RETURNS void LANGUAGE sql AS 'DROP TABLE fed';
+    CREATE FUNCTION "Own"() RETURNS void LANGUAGE plpgsql SET search_path = old AS $$
+        #variable_conflict use_column
+        BEGIN DROP TABLE t CASCADE; END $$;
+    CREATE PROCEDURE note(n int) LANGUAGE sql SECURITY DEFINER SET search_path = public AS 'INSERT INTO fed VALUES (n)';
+    CREATE FUNCTION scratch() RETURNS void LANGUAGE plpgsql SET search_path = public
         AS $$ BEGIN CREATE TEMP TABLE fed (id int); DROP TABLE fed; END $$;
 """
 CALLS = {
     "SELECT purge()": "blocked",
     "SELECT * FROM public.NIGHTLY ()": "blocked",
     "DROP TABLE events_2; SELECT purge()": "blocked",
+    'SELECT "public"."purge"()': "blocked",
+    'SELECT "Own"()': "blocked",
+    "SELECT atomic()": "blocked",
+    "CALL note(old.one())": "blocked",
+    "CREATE FUNCTION w() RETURNS void LANGUAGE plpgsql AS $$ BEGIN PERFORM purge(); END $$; SELECT w()": "blocked",
+    "SET search_path = old, public; CALL note(1); CALL note(2)": None,
+    "SET search_path = old, public; INSERT INTO idle (id) VALUES (1)": None,
     "SELECT old.tidy()": "clear",
     "SELECT any_table('idle')": "unknown",
     "SELECT total(3), one(), count(*) AS purge FROM fed": None,
@@ -99,6 +113,41 @@ CALLS = {
 def test_a_query_is_followed_into_the_functions_that_it_calls(shop):
     shop.run(FUNCTIONS)
     assert {sql: verdict(sql, f"sql_{number}") for number, sql in enumerate(CALLS)} == CALLS
+
+
+INDIRECT = """
+    CREATE SCHEMA kinds;  CREATE DOMAIN kinds.mail AS text;  CREATE TABLE people (mails kinds.mail[]);
+    CREATE TABLE sums (id int PRIMARY KEY, n int, twice int GENERATED ALWAYS AS (2 * n) STORED);
+    CREATE VIEW doubled AS SELECT twice FROM sums;
+    CREATE TABLE counted (id serial);  CREATE VIEW latest AS SELECT last_value FROM counted_id_seq;
+    CREATE TABLE numbered (id serial);
+    CREATE TABLE first_read (id int);  CREATE TABLE second_read (id int);  CREATE TABLE third_read (id int);
+    CREATE FUNCTION report() RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+        PERFORM 1 AS idle FROM public.first_read AS a, "second_read" WHERE true;  -- Not from idle.
+        EXECUTE 'DELETE FROM idle USING third_read';
+        CREATE TABLE events_2 (id int);  PERFORM * FROM events_2;
+    END $$;
+"""
+INDIRECT_VERDICTS = {
+    "DROP SCHEMA kinds CASCADE": "blocked",
+    "ALTER TABLE sums DROP COLUMN n CASCADE": "blocked",
+    "ALTER TABLE sums DROP CONSTRAINT sums_pkey CASCADE": "unknown",
+    "ALTER TABLE sums DROP CONSTRAINT sums_pkey": None,
+    "DROP TABLE counted CASCADE": "blocked",
+    "DROP TABLE numbered CASCADE": "clear",
+    "DROP TABLE first_read": "unknown",
+    "DROP TABLE second_read": "unknown",
+    "DROP TABLE third_read": "unknown",
+    "DROP TABLE idle, events_2": "clear",
+    "DROP TABLE fed; SELECT id INTO fed FROM fed_next": None,
+    "DROP TABLE fed; SELECT id AS other INTO fed FROM fed_next": "unknown",
+    "DROP TABLE fed; SELECT id INTO TEMP fed FROM fed_next": "blocked",
+}
+
+
+def test_what_depends_on_a_target_indirectly_is_found(shop):
+    shop.run(INDIRECT)
+    assert {sql: verdict(sql, f"sql_{number}") for number, sql in enumerate(INDIRECT_VERDICTS)} == INDIRECT_VERDICTS
 
 
 def test_a_list_is_one_script_and_composed_sql_is_read(shop):

@@ -1,0 +1,64 @@
+"""The guard's read-only questions to PostgreSQL."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from airflow_dataplex_lineage.errors import ServiceError
+
+
+class Session:
+    """Asks through a task's own hook, each question in a read-only transaction that is rolled back."""
+
+    def __init__(self, hook: Any, timeout: float) -> None:
+        self._hook, self._timeout = hook, timeout
+        self._connection: Any = None
+
+    def rows(self, query: str, *parameters: str) -> list[tuple[Any, ...]]:
+        """Return a query's rows, or raise ``ServiceError``."""
+        return self._ask(query, parameters)[1]
+
+    def defaults(self) -> tuple[str, list[str]]:
+        """Return the database, and the schemas in which a bare name is looked for."""
+        database, path = self.rows("SELECT current_database()::text AS name, current_schemas(false)::text[] AS path")[0]
+        return database, path
+
+    def columns_of(self, query: str, schema: str | None) -> list[str] | None:
+        """Return the columns that a query would give, or ``None`` if it cannot run by itself. It reads no row."""
+        try:
+            return self._ask(f"SELECT * FROM (\n{query}\n) AS probe LIMIT 0", (), schema)[0]
+        except ServiceError as error:
+            if error.transient:
+                raise
+            return None
+
+    def close(self) -> None:
+        """Give the connection back."""
+        if self._connection is not None:
+            self._connection.close()
+
+    def _ask(
+        self, query: str, parameters: tuple[str, ...], schema: str | None = None
+    ) -> tuple[list[str], list[tuple[Any, ...]]]:
+        try:
+            if self._connection is None:
+                self._connection = self._hook.get_conn()
+                self._connection.autocommit = False
+            with self._connection.cursor() as cursor:
+                try:
+                    cursor.execute("SET TRANSACTION READ ONLY")
+                    cursor.execute(f"SET LOCAL statement_timeout = {int(self._timeout * 1000)}")
+                    if schema:
+                        path = "quote_ident(%s) || ',' || current_setting('search_path')"
+                        cursor.execute(f"SELECT set_config('search_path', {path}, true)", (schema,))
+                    cursor.execute(query, parameters or None)
+                    # The connection's extras may ask for rows as dictionaries.
+                    rows = [tuple(row.values() if isinstance(row, Mapping) else row) for row in cursor.fetchall()]
+                    return [column[0] for column in cursor.description], rows
+                finally:
+                    self._connection.rollback()
+        except Exception as error:  # The hook uses either of two drivers, which share no class of error.
+            transient = bool({"OperationalError", "InterfaceError"} & {cls.__name__ for cls in type(error).__mro__})
+            cause = f"PostgreSQL did not answer the guard: {' '.join(str(error).split()).rstrip('.')}."
+            raise ServiceError(cause, "Check the task's connection, then try again.", transient=transient) from error

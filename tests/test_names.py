@@ -71,11 +71,27 @@ def test_a_password_in_a_namespace_is_never_sent():
         ("jdbc:sqlserver://h;password={a;SECRET};databaseName=d", "t", "custom:jdbc:sqlserver://h;databaseName=d/t"),
         ("mongodb://h/?password=SECRET", "d.t", "custom:mongodb://h/d.t"),
         ("custom", "sftp://user:SECRET@h/f", "custom:sftp://h/f"),
+        ("postgres://me@example.com:SECRET@db:5432", "d.s.t", "postgresql:`db:5432`.d.s.t"),
+        ("postgres://u:SEC/RET@db:5432", "d.s.t", "postgresql:`db:5432`.d.s.t"),
+        ("https://SECRET@h", "f", "custom:https://h/f"),
+        ("gs://connection@b", "f", "gcs:b.f"),
+        ("jdbc:oracle:thin:u/SECRET@db:1521", "t", "custom:jdbc:oracle:thin:@db:1521/t"),
+        ("jdbc:teradata://h/USER=u,PASSWORD=SECRET", "t", "custom:jdbc:teradata://h/USER=u/t"),
+        ("jdbc:db2://h:50000/d:password=SECRET;", "t", "custom:jdbc:db2://h:50000/d;/t"),
+        ("abfss://container@account.dfs.core.windows.net", "f", "abs:account.container.f"),
+        ("https://h:8443/@team", "f", "custom:https://h:8443/@team/f"),
+        ("gs://b", "day=1;key=a/f", "gcs:b.day=1;key=a/f"),
         ("https://h", "report?id=7", "custom:https://h/report?id=7"),
     ],
 )
 def test_no_secret_in_a_url_is_sent(namespace, name, fqn):
     assert names.sendable_dataset(namespace, name).fqn == fqn
+
+
+def test_a_source_that_is_named_after_its_query_keeps_none_of_it():
+    one, other = (names.sendable_dataset("custom", f"(SELECT * FROM t WHERE id = 'SECRET{n}') AS q") for n in "12")
+    assert one != other
+    assert "SECRET" not in repr((one, other))
 
 
 @pytest.mark.parametrize(("column", "field"), [("No.", ("No.",)), ("sum(a,b)", ("sum(a,b)",)), ("a.b", ("a", "b"))])

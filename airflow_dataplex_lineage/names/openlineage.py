@@ -83,10 +83,16 @@ _SYSTEMS: dict[str, tuple[str, str, _Split]] = {
     "wasbs": ("abs", _AZURE, _path),
 }
 _SECRET_KEY = r"(?:[\w-]{0,40}(?:password|pwd|secret|token|signature|credential|api_?key|access_?key)|sig|key)="
-# A URL's login, a query that holds a secret (the rest of a signed one changes every time), and a JDBC property.
-_SECRETS = re.compile(
-    rf"(?<=://)[^/@:]*+:[^/]*@|\?(?:[^?]*&)?{_SECRET_KEY}.*|;{_SECRET_KEY}(?:\{{[^}}]*\}}|[^;]*)", re.IGNORECASE
+# A URL's login, whose password may hold a slash or an at sign; and Oracle's `user/password@`.
+_LOGIN = re.compile(r"(?<=://)(?:[^/]*@|[^/:]*+:(?!\d++/)[^@]*+@)|(?<=jdbc:oracle:thin:)[^@]++(?=@)")
+_AZURE_CONTAINER = re.compile(r"(?:abfss?|wasbs?)://[\w$-]++@")
+# The rest of a signed query changes every time, so all of it goes.
+_SECRET_QUERY = re.compile(rf"\?(?:[^?]*&)?{_SECRET_KEY}.*", re.IGNORECASE)
+_SECRET_PROPERTY = re.compile(
+    rf"(?:[;,]|(?<=\w):){_SECRET_KEY}(?:\{{[^}}]*\}}|[^;]*)|(?<=/)(?:password|pwd)=[^;]*", re.I
 )
+# Spark names a JDBC source after its query, which may hold values.
+_SUBQUERY = re.compile(r"\(\s*+(?:select|with)\s.*", re.IGNORECASE | re.DOTALL)
 
 
 def service_fqn(namespace: str, name: str) -> str | None:
@@ -138,8 +144,10 @@ def sendable_dataset(namespace: str, name: str, aliases: Mapping[str, str] | Non
 
     :param aliases: Namespaces to rename first, such as a replica's to its primary's.
     """
-    namespace = _SECRETS.sub("", (aliases or {}).get(namespace, namespace))
-    namespace, name = _tidy(namespace, _SECRETS.sub("", name))
+    renamed, bare = aliases or {}, _without_secrets(namespace)
+    namespace = _without_secrets(renamed.get(namespace) or renamed.get(bare, bare))
+    name = _SUBQUERY.sub(lambda query: f"query-{_digest(query[0])}", _without_secrets(name))
+    namespace, name = _tidy(namespace, name)
     fqn = service_fqn(namespace, name)
     if fqn is None:
         namespace, name = "custom", f"{namespace}/{name.removeprefix('/')}"
@@ -147,10 +155,21 @@ def sendable_dataset(namespace: str, name: str, aliases: Mapping[str, str] | Non
     # Leave room for the backticks that the service may add to a custom name.
     room = MAX_FQN_LENGTH - (2 + name.count("`") if namespace == "custom" else 0)
     if len(fqn) > room:
-        digest = hashlib.sha256(fqn.encode(errors="replace")).hexdigest()[:32]
-        namespace, name = "custom", f"{fqn.removeprefix('custom:')[:1000]}~{digest}"
+        namespace, name = "custom", f"{fqn.removeprefix('custom:')[:1000]}~{_digest(fqn)}"
         fqn = f"custom:{name}"
     return Dataset(namespace, name, fqn)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
+
+
+def _without_secrets(text: str) -> str:
+    """Airflow's ``gs://connection@bucket`` loses its connection too, and so names the bucket as everyone else does."""
+    text = _SECRET_QUERY.sub("", text) if "?" in text else text
+    if "://" not in text and "jdbc:" not in text:  # An object's key may hold anything.
+        return text
+    return _SECRET_PROPERTY.sub("", text if _AZURE_CONTAINER.match(text) else _LOGIN.sub("", text))
 
 
 def _tidy(namespace: str, name: str) -> tuple[str, str]:

@@ -14,6 +14,11 @@ _PLAIN_TABLE = re.compile(r"bigquery:[\w-]+\.\w+\.[\w-]+")
 _STAR_POSITIONS = re.compile(r"^|(?=_)|(?<=_)|(?<=\D)(?=\d)")
 # The systems whose names end in a path, with the number of segments that such a name has.
 _PATH_SEGMENTS = {"gcs": 2, "s3": 2, "abs": 3, "hdfs": 2, "dbfs": 2, "filesystem": 2}
+# No suffix; a partition; a version or a time; a database or a table; or a whole dataset, whose files are numbered.
+_FOLDER = re.compile(r"[^.]+|.*=.*|.*\.\d+Z?|.*\.(?:db|delta)|\D*\.(?:parquet|orc)", re.DOTALL)
+# Where people put the star in a file's name: first, or at the first few separators and numbers.
+_FILE_STAR_POSITIONS = re.compile(r"^|(?<=[_-])|(?=[_-])|(?<=[^\d_-])(?=\d)")
+_MOST_FILE_STARS = 7
 
 
 def canonical(fqn: str) -> str:
@@ -86,10 +91,9 @@ def _table_families(name: BigQueryName, is_target: bool) -> list[str]:
 
 
 def may_be_folder(fqn: str) -> bool:
-    """Tell whether a path looks more like a folder than a file: it has no suffix, or it is a ``key=value``."""
+    """Tell whether a path looks more like a folder than a file."""
     located = _split_path(fqn)
-    last = located[1].rpartition("/")[2] if located else ""
-    return bool(last) and ("." not in last or "=" in last)
+    return bool(located and located[1] and _FOLDER.fullmatch(located[1].rpartition("/")[2]))
 
 
 def _split_path(fqn: str) -> tuple[list[str], str] | None:
@@ -108,10 +112,15 @@ def _enclosing_paths(fqn: str, is_target: bool) -> list[str]:
     store, path = located
     bare = path.rstrip("/")
     *folders, file = bare.split("/")
-    any_like_it = [f"*.{file.rpartition('.')[2]}"] if "." in file else []
+    stem, *suffixes = file.split(".")
+    endings = ["", *(".".join(["", *suffixes[-count:]]) for count in (1, 2) if len(suffixes) >= count)]
+    any_like_it = [f"*{ending}" for ending in endings[1:]]
     found = []
-    if "*" not in file and (is_target or "." not in file):  # Spark writes a folder called `orders.parquet`.
+    if "*" not in file and (is_target or "." not in file):  # Spark writes a folder called `orders.csv`.
         found = [bare, *(f"{bare}/{inside}" for inside in ("", "*", *any_like_it))]
+    if is_target and "*" not in file:
+        stars = [match.start() for match in _FILE_STAR_POSITIONS.finditer(stem)][:_MOST_FILE_STARS]
+        found += ["/".join([*folders, f"{stem[:at]}*{ending}"]) for at in (*stars, len(stem)) for ending in endings]
     for depth in range(len(folders), -1, -1):
         folder = "".join(f"{part}/" for part in folders[:depth])
         found += [folder.removesuffix("/"), *(folder + inside for inside in ("", "*", *any_like_it))]

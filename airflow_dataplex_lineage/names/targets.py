@@ -186,7 +186,7 @@ def _from_uri(text: str, uri: re.Match[str], aliases: Mapping[str, str] | None) 
     if not authority and not (scheme == "file" and path):
         raise _malformed(text, "it names no bucket or host")
     if scheme in _DATABASE_PORTS:
-        path = path.strip("/").replace("/", ".")
+        authority, path = authority.rpartition("@")[2], path.strip("/").replace("/", ".")
         named_as_is = f"{scheme}://{authority}" in (aliases or {})
         if _DATABASE_PORTS[scheme] and ":" not in authority and not named_as_is:
             authority = f"{authority}:{_DATABASE_PORTS[scheme]}"

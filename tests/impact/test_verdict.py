@@ -110,17 +110,25 @@ def test_a_file_is_in_use_if_its_folder_is_read(service, seed_links, impact):
     assert list(impact("gs://b/in/day/1.csv")["found"]) == ["a"]
 
 
+@pytest.mark.parametrize("pattern", ["orders_*.csv.gz", "orders*.gz", "orders_2027-*", "*.csv.gz"])
+def test_a_file_is_in_use_if_a_wildcard_reads_it(service, seed_links, impact, pattern):
+    seed_links(f"gs://b/in/{pattern}", "p.d.a")
+    assert list(impact("gs://b/in/orders_2027-01-01.csv.gz")["found"]) == ["a"]
+
+
 @pytest.mark.parametrize("store", ["gs://b", "s3://b", "hdfs://namenode:8020", "file://host"])
 def test_a_folder_that_is_named_like_a_file_is_in_use_if_its_files_are_read(
     lineage_emulator, seed_links, impact, store
 ):
-    seed_links("p.d.source", f"{store}/out/orders.parquet")
-    assert impact(f"{store}/out/orders.parquet")["verdict"] == "clear"
-    seed_links(f"{store}/out/orders.parquet/*.parquet", "p.d.a")
-    assert list(impact(f"{store}/out/orders.parquet")["found"]) == ["a"]
+    seed_links("p.d.source", f"{store}/out/orders.csv")
+    assert impact(f"{store}/out/orders.csv")["verdict"] == "clear"
+    seed_links(f"{store}/out/orders.csv/*.csv", "p.d.a")
+    assert list(impact(f"{store}/out/orders.csv")["found"]) == ["a"]
 
 
-@pytest.mark.parametrize("folder", ["gs://b/out/day", "s3://b/out/version=1.2", "hdfs://namenode:8020/out/day"])
+@pytest.mark.parametrize(
+    "folder", ["gs://b/day", "s3://b/v=1.x", "hdfs://namenode:8020/sales.db", "gs://b/v1.2", "gs://b/orders.parquet"]
+)
 def test_a_folder_without_its_slash_is_not_cleared(lineage_emulator, seed_links, impact, folder):
     seed_links("p.d.source", folder)
     seed_links(f"{folder}/part-0.csv", "p.d.a")

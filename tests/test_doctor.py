@@ -55,6 +55,12 @@ def test_the_worker_role_can_send_but_not_search(doctor, lineage_emulator):
     assert "gcloud projects add-iam-policy-binding test-project" in faults["search in us"]["fix"]
 
 
+def test_sending_is_tried_where_the_transport_sends(doctor, lineage_emulator, monkeypatch):
+    monkeypatch.setenv("AIRFLOW__OPENLINEAGE__TRANSPORT", json.dumps({"type": TRANSPORT_CLASS, "project_id": "hub"}))
+    lineage_emulator.faults.denied_projects = {"hub"}
+    assert "add-iam-policy-binding hub" in doctor()["send events"]["fix"]
+
+
 def test_a_disabled_api_gives_the_line_that_enables_it(doctor, lineage_emulator):
     lineage_emulator.faults.disabled_reason = "SERVICE_DISABLED"
     assert "gcloud services enable datalineage" in doctor()["send events"]["fix"]

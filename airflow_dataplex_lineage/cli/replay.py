@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import sys
+from pathlib import Path
 
 from airflow_dataplex_lineage.cli.emit import add_delivery_options, report, show_progress
 from airflow_dataplex_lineage.cli.options import Exit, settings_from
@@ -20,5 +22,7 @@ def run(args: argparse.Namespace) -> Exit:
     from airflow_dataplex_lineage.delivery.bulk import replay
 
     connection = connect(settings_from(args))
+    if args.spool and "://" not in args.spool and not Path(args.spool).expanduser().is_dir():
+        print(f"There is no folder {args.spool}. If events were spooled, check --spool.", file=sys.stderr)
     tally = replay(connection, refused=args.refused, everywhere=not args.spool, progress=show_progress)
     return report(tally, args.format)

@@ -19,12 +19,15 @@ from airflow_dataplex_lineage.errors import InputError
 MAX_EVENT_SIZE = 64 * 2**20
 _CHUNK = 2**18
 # OpenLineage's file transport writes names with no ending of their own, so a folder's files are chosen by exclusion.
-_NOT_EVENTS = re.compile(r"^[._]|^(readme|licen[cs]e|thumbs\.db$|desktop\.ini$)|\.(md|crc)$", re.IGNORECASE)
+_NOT_EVENTS = re.compile(
+    r"^\.|^_(?!.*json)|^((readme|licen[cs]e)(\.txt|\.rst)?|thumbs\.db|desktop\.ini)$|\.(md|crc)$", re.IGNORECASE
+)
 # Between events: white space, commas, the byte-order marks of joined files, and JSON text sequences' separator.
 _GAP = re.compile(r"[\s,\ufeff\x1e\x1a]*")
 # Marquez's export, and a batch request.
 _WRAPPER = re.compile(r'\{\s*(?:"totalCount"\s*:\s*\d+\s*,\s*)?"events"\s*:\s*\[')
 _MEMBER = re.compile(r'\s*,\s*"[^"]*"\s*:\s*')
+_END_OF_ITEM = re.compile(r"\s*(?:\]|,\s*(?:[{\"\d]|null))")
 _OPENING = re.compile(r'\{\s*"\w+"')
 _ADVICE = "Give OpenLineage events as JSON, a JSON array or JSON Lines, in UTF-8."
 
@@ -60,7 +63,7 @@ def _read_file(path: Any, *, may_be_empty: bool) -> Iterator[Found]:
         with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else path.open("rb") as raw:
             source: Any = _Borrowed(gzip.GzipFile(fileobj=raw) if name.endswith(".gz") else raw)
             stream = io.BufferedReader(source)
-            if not (may_be_empty or stream.peek(1)):
+            if not (may_be_empty or stream.peek(1).strip()):
                 yield Found(name, InputError("The file is empty, as a failed export leaves it. Export it again."))
             # Bytes that are no text survive decoding, so that they cost only the event that holds them.
             text = io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)[:4]), "surrogateescape")
@@ -142,9 +145,11 @@ class _Scanner:
             except (RecursionError, ValueError):
                 return line, self._recover("The event is nested too deeply, or holds a number that is too long.")
             source = self._text[self._at : end]
-            if not isinstance(value, dict):
+            if not (isinstance(value, dict) or _END_OF_ITEM.match(self._text, end)):
                 return line, self._recover("This is no JSON object.")
             self._advance(end)
+            if not isinstance(value, dict):
+                return line, InputError(f"This is no JSON object. {_ADVICE}")
             if not source.isascii() and re.search("[\udc80-\udcff]", source):
                 return line, InputError("The event is not in UTF-8. Save the file as UTF-8.")
             return line, value

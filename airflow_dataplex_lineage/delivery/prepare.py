@@ -140,8 +140,8 @@ def _written(outputs: list[Node], sql: str) -> list[Node]:
         return outputs
     from airflow_dataplex_lineage.delivery.removals import only_removed
 
-    removed = only_removed(sql)
-    return [node for node in outputs if node.columns or node.dataset["name"].rpartition(".")[2].lower() not in removed]
+    endings = tuple(f".{name}" for name in only_removed(sql))
+    return [node for node in outputs if node.columns or not f".{node.dataset['name'].lower()}".endswith(endings)]
 
 
 def _dataset(dataset: object, named: Dataset, name: _Namer, settings: Settings) -> Json:

@@ -11,7 +11,7 @@ _CALLS = {"call", "do", "exec", "execute"}
 
 
 def only_removed(sql: str) -> set[str]:
-    """Return, in lower case and unqualified, the tables that a script names only to drop or truncate them.
+    """Return, in lower case and as written, the tables that a script names only to drop or truncate them.
 
     A false link is a false alarm, but a missing one could clear a table in use. So any doubt leaves a table out.
     """
@@ -21,7 +21,8 @@ def only_removed(sql: str) -> set[str]:
         start = _REMOVAL.match(statement)
         names = [name.strip() for name in _OPTIONS.sub("", statement[start.end() :]).split(",")] if start else []
         if names and all(re.fullmatch(r'[\w.`"-]+', name) for name in names):
-            removed.update(name.rpartition(".")[2].strip('`"') for name in names)
+            removed.update(re.sub('[`"]', "", name) for name in names)
         else:
             words.update(re.findall(r"\w+", statement))
-    return set() if words & _CALLS else {name for name in removed - words if "-" not in name}
+    tables = {name: name.rpartition(".")[2] for name in (() if words & _CALLS else removed)}
+    return {name for name, table in tables.items() if table not in words and "-" not in table}

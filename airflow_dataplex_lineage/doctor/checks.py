@@ -12,6 +12,7 @@ from pathlib import Path
 from airflow_dataplex_lineage.api.client import LineageApi
 from airflow_dataplex_lineage.api.connection import EMULATOR_VARIABLE, Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.credentials import connect
 from airflow_dataplex_lineage.delivery.pending import backlog
 from airflow_dataplex_lineage.delivery.spool import default_folder, places
 from airflow_dataplex_lineage.doctor.finding import FAILED, OK, WARNING, Finding
@@ -90,7 +91,7 @@ def credentials(connection: Connection) -> Finding:
 def lineage(connection: Connection) -> Iterator[Finding]:
     """Check each permission, each location and each declared project."""
     api, search = LineageApi(connection), Search(connection, Deadline(_SECONDS))
-    yield _sending(api)
+    yield from (_sending(LineageApi(sender)) for sender in _senders() or [connection])
 
     def look(**where: str) -> None:
         next(api.search_links(source=_NO_SUCH_NAME, timeout=_SECONDS, **where), None)
@@ -111,6 +112,14 @@ def lineage(connection: Connection) -> Iterator[Finding]:
         yield Finding("streaming search", FAILED, f"No answer from {', '.join(stream.unreachable)}.", "Check location.")
     else:
         yield Finding("streaming search", OK, "It is served.")
+
+
+def _senders() -> list[Connection]:
+    """A transport may have a project and an account of its own. One that cannot be used is reported apart."""
+    try:
+        return [connect(one) for one in transport_settings() if one.project_id and one.location]
+    except InputError:
+        return []
 
 
 def _sending(api: LineageApi) -> Finding:

@@ -119,14 +119,15 @@ def _json_lines(lines: Iterable[str]) -> Iterator[Row | Problem]:
         if (text := line.strip("\ufeff\x1a\x1e, \t\r\n")) and not _is_comment(text):
             try:
                 yield _from_object(f"line {number}", json.loads(text, strict=False))
-            except (json.JSONDecodeError, RecursionError):
+            except (ValueError, RecursionError):
                 yield Problem(f"line {number}", "It is not JSON. Write each row as one object on one line.")
 
 
 def _json_array(lines: Iterable[str], name: str) -> Iterator[Row | Problem]:
+    text = "".join(lines)
     try:
-        objects = json.loads("".join(lines), strict=False)
-    except (json.JSONDecodeError, RecursionError) as error:
+        objects = json.loads(text, strict=False)
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{name} is not JSON: {error}. Write each row as one object on one line.") from None
     return read_objects(objects)
 

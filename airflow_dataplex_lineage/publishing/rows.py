@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import logging
+import math
 import re
 import sys
 import unicodedata
@@ -77,6 +78,8 @@ class _End(NamedTuple):
 
 def cell(value: object) -> str:
     """Return a value as trimmed text. Names repeat from row to row, so equal ones share their memory."""
+    if isinstance(value, float) and math.isnan(value):  # An empty cell of a data frame.
+        return ""
     text = "" if value is None else value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     text = text.strip() if text.isascii() else unicodedata.normalize("NFC", text).strip("\ufeff\u200b").strip()
     return "" if text in _NULLS else sys.intern(text)

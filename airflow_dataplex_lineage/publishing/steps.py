@@ -67,6 +67,10 @@ def _column_link(settings: Settings, mapping: object, ends: Mapping[str, list[st
         raise InputError("Give a dict with source_field and target_field.")
     for key in mapping.keys() - _KEYS:
         raise InputError(f"It has no key {key!r}. {suggest(str(key), _KEYS)}")
+    if any(isinstance(mapping.get(key), list | tuple | Set | Mapping) for key in ("source_field", "target_field")):
+        raise InputError(
+            "A field is one name. Give a dict for each pair of fields, or {target_field: [source_fields]}."
+        )
     for side, names in ends.items():
         if not mapping.get(side) and len(names) != 1:
             raise InputError(f"The step has {len(names)} {side}s, so give dicts that name theirs under {side!r}.")

@@ -134,3 +134,27 @@ def test_an_empty_file_is_bad_input_when_it_is_named_and_not_when_a_folder_holds
     assert done.status == 2
     assert "part-0: The file is empty" in done.err
     assert command("emit", tmp_path).status == 0
+
+
+def test_a_blank_file_is_empty_too(lineage_emulator, command, tmp_path):
+    (tmp_path / "events.json").write_text("\r\n")
+    assert "The file is empty" in command("emit", tmp_path / "events.json").err
+
+
+def test_a_folder_is_read_but_for_its_notes_and_markers(tmp_path):
+    for name, line in zip(("license_sync.json", "readme_job.jsonl", "_a.json"), LINES, strict=True):
+        (tmp_path / name).write_text(line, encoding="utf-8")
+    for name in ("README", "LICENSE.txt", "_SUCCESS", "._a.json", "notes.md"):
+        (tmp_path / name).write_text("No event.")
+    assert [given for _, given in read_events([tmp_path])] == [EVENTS[2], *EVENTS[:2]]
+
+
+@pytest.mark.parametrize("stray", [None, 7, "text"])
+def test_a_stray_value_in_an_array_costs_no_event(tmp_path, stray):
+    (tmp_path / "events.json").write_text(json.dumps([EVENTS[0], stray, *EVENTS[1:], stray]))
+    found = [given for _, given in read_events([tmp_path])]
+    assert ([given for given in found if isinstance(given, dict)], len(found)) == (EVENTS, 5)
+
+
+def test_a_replay_of_a_folder_that_is_not_there_says_so(lineage_emulator, command, tmp_path):
+    assert "There is no folder" in command("replay", "--spool", tmp_path / "typo").err

@@ -238,6 +238,7 @@ def test_what_is_no_run_event_is_refused_with_the_cause(change, cause):
         ("DROP TABLE old; CREATE TABLE old AS SELECT * FROM a; INSERT INTO new SELECT * FROM a", ["new", "old"]),
         ("DROP TABLE d.old; CALL d.rebuild(); INSERT INTO d.new SELECT * FROM d.a", ["new", "old"]),
         ("DROP TABLE d.old\nCREATE TABLE d.old AS SELECT * FROM d.a", ["new", "old"]),
+        ("TRUNCATE TABLE staging.old", ["new", "old"]),
         ("DROP TABLE old.other; SELECT * FROM d.a", ["new", "old"]),
     ],
 )

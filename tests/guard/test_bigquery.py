@@ -72,7 +72,10 @@ STEPS = {
         lambda: query("CREATE OR REPLACE TABLE raw.orders (id INT64, EMAIL STRING)"),
         "clear",
     ),
-    "narrower LOAD DATA": (lambda: query("LOAD DATA OVERWRITE raw.orders (id INT64) FROM FILES (uris = ['x'])"), "blocked"),
+    "narrower LOAD DATA": (
+        lambda: query("LOAD DATA OVERWRITE raw.orders (id INT64) FROM FILES (uris = ['x'])"),
+        "blocked",
+    ),
     "load with columns from its path": (
         lambda: query("LOAD DATA OVERWRITE raw.orders (id INT64) FROM FILES (uris = ['x']) WITH PARTITION COLUMNS"),
         None,

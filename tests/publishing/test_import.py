@@ -9,9 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from airflow_dataplex_lineage.api.links import Link
+from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.names import RESOURCE_KINDS, describe, parse_target, resource_fqn, tidy_title
 from airflow_dataplex_lineage.publishing.reading import read_stream
 from airflow_dataplex_lineage.publishing.rows import links_from_rows
+from airflow_dataplex_lineage.publishing.steps import step_links
 from airflow_dataplex_lineage.settings import Settings
 
 HEADER = "source,source_field,target,target_field,dependency,kind\n"
@@ -195,3 +198,14 @@ def test_every_resource_name_is_a_target_that_describes_itself(kind, title, iden
 
 def test_other_names_have_no_description():
     assert {describe(name) for name in (ORDERS, "custom:card/x", "custom:bi/chart/x")} == {("", "")}
+
+
+@pytest.mark.parametrize("columns", [[{"source_field": ["a", "b"], "target_field": "c"}], {"c": {"source_field": "a"}}])
+def test_a_container_is_no_field_name(columns):
+    with pytest.raises(InputError, match="A field is one name"):
+        step_links(Settings(), ORDERS, SALES, columns)
+
+
+def test_a_data_frames_empty_cells_are_empty():
+    empty = dict.fromkeys(("source_field", "target_field"), float("nan"))
+    assert set(step_links(Settings(), ORDERS, SALES, [empty])) == {Link(ORDERS, SALES)}

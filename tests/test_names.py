@@ -80,6 +80,7 @@ def test_a_password_in_a_namespace_is_never_sent():
         ("jdbc:db2://h:50000/d:password=SECRET;", "t", "custom:jdbc:db2://h:50000/d;/t"),
         ("abfss://container@account.dfs.core.windows.net", "f", "abs:account.container.f"),
         ("https://h:8443/@team", "f", "custom:https://h:8443/@team/f"),
+        ("gs://b", "Sales (with tax).csv", "gcs:b.`Sales (with tax).csv`"),
         ("gs://b", "day=1;key=a/f", "gcs:b.day=1;key=a/f"),
         ("https://h", "report?id=7", "custom:https://h/report?id=7"),
     ],

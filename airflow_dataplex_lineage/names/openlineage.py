@@ -92,7 +92,7 @@ _SECRET_PROPERTY = re.compile(
     rf"(?:[;,]|(?<=\w):){_SECRET_KEY}(?:\{{[^}}]*\}}|[^;]*)|(?<=/)(?:password|pwd)=[^;]*", re.I
 )
 # Spark names a JDBC source after its query, which may hold values.
-_SUBQUERY = re.compile(r"\(\s*+(?:select|with)\s.*", re.IGNORECASE | re.DOTALL)
+_SUBQUERY = re.compile(r"(?:^|(?<=\.))\(\s*+(?:select|with)\s.*", re.IGNORECASE | re.DOTALL)
 
 
 def service_fqn(namespace: str, name: str) -> str | None:

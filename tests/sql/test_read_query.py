@@ -164,8 +164,9 @@ def test_an_empty_name_is_no_table_and_not_its_dataset(scope, name):
     assert (query.parsed, query.tables) == (False, frozenset())
 
 
-def test_a_name_that_holds_a_dot_is_still_mentioned():
-    text = 'SELECT a FROM "Odd.Name"'
+@pytest.mark.parametrize("name", ["Odd.Name", "a.b (SELECT c"])
+def test_a_name_that_holds_a_dot_is_still_mentioned(name):
+    text = f'SELECT a FROM "{name}"'
     (table,) = read_query(text, POSTGRES).tables
     assert mentions(text, table)
 

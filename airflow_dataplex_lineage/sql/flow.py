@@ -60,7 +60,7 @@ class _Path(NamedTuple):
     defaults: Defaults
 
 
-@dataclass
+@dataclass(eq=False)
 class _Frame:
     mark: Mark
     label: str
@@ -69,6 +69,7 @@ class _Frame:
     facts: dict[Hashable, Fact] = field(default_factory=dict)
     arms: list[_Path] = field(default_factory=list)
     left_at: int = -1  # How many changes had been seen at the latest jump out of it.
+    aims: set[_Frame] = field(default_factory=set)  # The blocks round this loop that its jumps leave.
     sets_defaults: bool = False
     arm: int = 0  # Numbers the innermost arm or loop that may not run.
 
@@ -174,6 +175,14 @@ class Flow:
 
         aim = next(filter(is_aim, reversed(self._frames)), self._frames[0])
         aim.left_at = changes_seen
+        for frame in self._frames[self._frames.index(aim) + 1 :]:
+            if frame.mark is Mark.LOOP:
+                frame.aims.add(aim)
+
+    def repeat_jumps(self, changes_seen: int) -> None:
+        """Note the end of a loop's body. In the next round, its jumps follow even the changes written after them."""
+        for aim in self._frames[-1].aims:
+            aim.left_at = changes_seen
 
     def finish(self) -> set[int]:
         """Return the changes that some path leaves standing."""

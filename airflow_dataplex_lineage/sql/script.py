@@ -119,6 +119,7 @@ class ScriptReader:
             self._flow.next_arm(step.mark)
         else:
             first = opened_at.pop()
+            self._flow.repeat_jumps(len(self._ledger.changes))
             if self._flow.close() and self._ledger.removes_since(first):
                 self._give_up("The loop changes the default dataset, so its names differ from round to round.")
 

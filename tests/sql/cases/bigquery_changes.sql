@@ -308,6 +308,15 @@ EXECUTE IMMEDIATE (SELECT q FROM d.queries)
 --> 10 unreadable
 --> 3 unnamed
 
+-- # a loop's next round may return before the name is brought back
+WHILE x DO IF y THEN RETURN; END IF; DROP TABLE d.a; END WHILE; CREATE TABLE d.a LIKE d.s
+--> 1 breaking drop p.d.a
+
+-- # leaving only the loop skips nothing after it
+WHILE x DO IF y THEN LEAVE; END IF; DROP TABLE d.a; END WHILE; CREATE TABLE d.a LIKE d.s
+--> 1 routine replace p.d.a
+--> query SELECT * FROM d.s
+
 -- # a procedure's body counts where it is called, and not where it is defined
 CREATE PROCEDURE d.p(x INT64) OPTIONS (strict_mode = false) BEGIN
   IF x > 0 THEN DROP TABLE d.a; END IF; SELECT CASE WHEN x THEN 1 END; RETURN;

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from airflow_dataplex_lineage.errors import InputError
-from airflow_dataplex_lineage.guard.pg_routines import Readers, stored_routines
+from airflow_dataplex_lineage.guard.pg_routines import Readers
 from airflow_dataplex_lineage.guard.pg_session import Session
 from airflow_dataplex_lineage.impact.evidence import Read
 from airflow_dataplex_lineage.names import canonical, parse_fqn, sendable_dataset
@@ -117,7 +117,7 @@ class Catalog:
         self._children: dict[tuple[str, ...], list[tuple[str, ...]]] = defaultdict(list)
         for row in session.rows(_CHILDREN):
             self._children[row[:2]].append(row[2:])
-        self.routines = stored_routines(session)
+        self.routines = session.routines
         self._partitions = {child for children in self._children.values() for child in children}
 
     def exists(self, fqn: str) -> bool | None:

@@ -1,4 +1,4 @@
-"""A PostgreSQL database's functions and procedures. Most bodies are plain text, of which pg_depend knows nothing."""
+"""Which PostgreSQL routines read a table. Most bodies are plain text, of which pg_depend knows nothing."""
 
 from __future__ import annotations
 
@@ -6,30 +6,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from airflow_dataplex_lineage.guard.pg_session import Session
 from airflow_dataplex_lineage.sql import StoredRoutine
 
-# A body in the standard's syntax is kept as a tree, and shown only inside the whole definition.
-_ROUTINES = r"""
-    SELECT nspname::text, proname::text,
-        CASE WHEN lanname NOT IN ('sql', 'plpgsql') THEN NULL WHEN prosrc <> '' THEN prosrc
-            ELSE substring(pg_get_functiondef(p.oid) FROM '\n((?:BEGIN ATOMIC|RETURN ).*)') END AS body,
-        (SELECT substr(setting, 13) FROM unnest(proconfig) AS setting WHERE setting ~ '^search_path=') AS path
-    FROM pg_catalog.pg_proc AS p
-    JOIN pg_catalog.pg_namespace AS n ON n.oid = pronamespace JOIN pg_catalog.pg_language AS l ON l.oid = prolang
-    WHERE nspname NOT IN ('pg_catalog', 'information_schema') AND (prokind = 'p' OR lanname IN ('sql', 'plpgsql'))
-"""
 _COMMENT = re.compile(r"('[^']*+')|--.*+|/\*(?s:.*?)(?:\*/|\Z)")
 _NAME = r"(?:([\w$]++)\s*+\.\s*+)?([\w$]++)"
 _LISTED = re.compile(rf"(?:^|,|\b(?:join|using)\s)\s*+(?:only\s++)?{_NAME}(?!\s*+\()")
 _FROM_CLAUSE = re.compile(r"(?=\b(?:from|join)\s((?:(?!\b(?:where|select|group|order)\b)[^;]){1,2000}+))")
 _DELETED = re.compile(rf"(?<=\bdelete)\s++from\s++(?:only\s++)?{_NAME}")
 _OWN_TABLE = re.compile(rf"\b(?:create|drop)\s++(?:\w++\s++)?table\s++(?:if\s++(?:not\s++)?exists\s++)?{_NAME}")
-
-
-def stored_routines(session: Session) -> list[StoredRoutine]:
-    """Return every procedure, and every function in SQL or PL/pgSQL."""
-    return [StoredRoutine(*row) for row in session.rows(_ROUTINES)]
 
 
 class Readers:

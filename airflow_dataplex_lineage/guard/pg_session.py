@@ -2,10 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
 from airflow_dataplex_lineage.errors import ServiceError
+from airflow_dataplex_lineage.sql import StoredRoutine
+
+# A body in the standard's syntax is kept as a tree, and shown only inside the whole definition.
+_ROUTINES = r"""
+    SELECT nspname::text, proname::text,
+        CASE WHEN lanname NOT IN ('sql', 'plpgsql') THEN NULL WHEN prosrc <> '' THEN prosrc
+            ELSE substring(pg_get_functiondef(p.oid) FROM '\n((?:BEGIN ATOMIC|RETURN ).*)') END AS body,
+        (SELECT substr(setting, 13) FROM unnest(proconfig) AS setting WHERE setting ~ '^search_path=') AS path
+    FROM pg_catalog.pg_proc AS p
+    JOIN pg_catalog.pg_namespace AS n ON n.oid = pronamespace JOIN pg_catalog.pg_language AS l ON l.oid = prolang
+    WHERE nspname NOT IN ('pg_catalog', 'information_schema') AND (prokind = 'p' OR lanname IN ('sql', 'plpgsql'))
+"""
 
 
 class Session:
@@ -23,6 +36,11 @@ class Session:
         """Return the database, and the schemas in which a bare name is looked for."""
         database, path = self.rows("SELECT current_database()::text AS name, current_schemas(false)::text[] AS path")[0]
         return database, path
+
+    @functools.cached_property
+    def routines(self) -> list[StoredRoutine]:
+        """Every procedure, and every function in SQL or PL/pgSQL."""
+        return [StoredRoutine(*row) for row in self.rows(_ROUTINES)]
 
     def columns_of(self, query: str, schema: str | None) -> list[str] | None:
         """Return the columns that a query would give, or ``None`` if it cannot run by itself. It reads no row."""

@@ -13,7 +13,6 @@ from airflow_dataplex_lineage import sql, task_audit
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.guard.acts import joined
 from airflow_dataplex_lineage.guard.pg_catalog import Catalog
-from airflow_dataplex_lineage.guard.pg_routines import stored_routines
 from airflow_dataplex_lineage.guard.pg_session import Session
 from airflow_dataplex_lineage.guard.step import ANY_POSTGRES, Step
 from airflow_dataplex_lineage.impact.result import Gap
@@ -24,54 +23,54 @@ from airflow_dataplex_lineage.names import Target
 
 def add_script(step: Step, text: str, hook: Any) -> None:
     """Add a script, with its tables named as the OpenLineage provider names them for this hook's connection."""
-    asked = step.has_targets and not step.lineage_only
-    if not (asked or step.concerns(text, ANY_POSTGRES) or _names_a_routine(step, text, hook)):
+    concerned = (step.has_targets and not step.lineage_only) or step.concerns(text, ANY_POSTGRES)
+    if not (concerned or step.may_call_function(text)):
         return
+    with contextlib.closing(Session(hook, step.settings.audit_timeout)) as session:
+        if concerned or _names_a_routine(step, text, session):
+            _add(step, text, hook, session)
+
+
+def _add(step: Step, text: str, hook: Any, session: Session) -> None:
     from airflow.providers.openlineage.sqlparser import SQLParser
 
     info = hook.get_openlineage_database_info(hook.connection)
     namespace = SQLParser.create_namespace(info)
     namespace = (step.settings.namespace_aliases or {}).get(namespace, namespace)
     scope, catalog = sql.PostgresScope(namespace, info.database or hook.connection.login or "postgres"), None
-    with contextlib.closing(Session(hook, step.settings.audit_timeout)) as session:
+    try:
+        database, path = session.defaults()
+        scope = sql.PostgresScope(namespace, info.database or database, *path[:1])
+        if len(path) > 1:  # A bare name may mean a table in any of them.
+            schemas = ", ".join('"' + schema.replace('"', '""') + '"' for schema in path)
+            text = f"SET search_path TO {schemas}; {text}"
+        catalog = None if step.lineage_only else Catalog(session, scope)
+        script = _read(text, scope, catalog) if catalog else sql.find_changes(text, scope)
+    except ServiceError as error:
+        step.request.gaps.append(gap_from(error))
+        script = sql.find_changes(text, scope)
+    routine = step.guard.routine
+    step.request.add_changes(script.changes, script.unreadable + (script.unnamed if routine else []), routine=routine)
+    step.waivers += _swaps(script)
+    if catalog:
         try:
-            database, path = session.defaults()
-            scope = sql.PostgresScope(namespace, info.database or database, *path[:1])
-            if len(path) > 1:  # A bare name may mean a table in any of them.
-                schemas = ", ".join('"' + schema.replace('"', '""') + '"' for schema in path)
-                text = f"SET search_path TO {schemas}; {text}"
-            catalog = None if step.lineage_only else Catalog(session, scope)
-            script = _read(text, scope, catalog) if catalog else sql.find_changes(text, scope)
+            _add_generated_columns(step, script, catalog)
+            for change in step.replacements(script):
+                _compare(step, change, session, catalog)
+            if step.request.targets:
+                step.request.created.update(script.created, _created_upstream(step, scope))
+                _confirm(step, catalog)
         except ServiceError as error:
             step.request.gaps.append(gap_from(error))
-            script = sql.find_changes(text, scope)
-        routine = step.guard.routine
-        step.request.add_changes(
-            script.changes, script.unreadable + (script.unnamed if routine else []), routine=routine
-        )
-        step.waivers += _swaps(script)
-        if catalog:
-            try:
-                _add_generated_columns(step, script, catalog)
-                for change in step.replacements(script):
-                    _compare(step, change, session, catalog)
-                if step.request.targets:
-                    step.request.created.update(script.created, _created_upstream(step, scope))
-                    _confirm(step, catalog)
-            except ServiceError as error:
-                step.request.gaps.append(gap_from(error))
 
 
-def _names_a_routine(step: Step, text: str, hook: Any) -> bool:
-    if not step.may_call_function(text):
-        return False
+def _names_a_routine(step: Step, text: str, session: Session) -> bool:
     lower = text.lower()
-    with contextlib.closing(Session(hook, step.settings.audit_timeout)) as session:
-        try:
-            return any(routine.name.lower() in lower for routine in stored_routines(session))
-        except ServiceError as error:
-            step.request.gaps.append(gap_from(error))
-            return False
+    try:
+        return any(routine.name.lower() in lower for routine in session.routines)
+    except ServiceError as error:
+        step.request.gaps.append(gap_from(error))
+        return False
 
 
 def _read(text: str, scope: sql.PostgresScope, catalog: Catalog) -> sql.Script:

@@ -150,10 +150,10 @@ class ScriptReader:
             elif word == "do" and self._postgres:
                 self._do(cursor, first_line)
             else:
-                self._harmless(cursor.copy())
-                if word == "select" and self._postgres and not in_body and "into" in cursor.rest().lower():
+                self._harmless(cursor)
+                if word == "select" and self._postgres and not in_body:
                     with contextlib.suppress(CannotReadError):  # A creation that we miss leaves its drop breaking.
-                        read_select_into(cursor, self._ledger)
+                        read_select_into(whole.copy(), self._ledger)
         except CannotReadError as error:
             is_template = "{{" in whole.rest() or "{%" in whole.rest()
             self._give_up(f"{word.upper()}: {_UNRENDERED if is_template else error}")

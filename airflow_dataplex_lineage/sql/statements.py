@@ -164,6 +164,8 @@ def _read_load(cursor: Cursor, ledger: Ledger) -> None:
 
 def read_select_into(cursor: Cursor, ledger: Ledger) -> None:
     """Read PostgreSQL's other way to create a table. Inside a routine, the same words fill variables."""
+    if cursor.source.code.find("into", cursor.start, cursor.end) < 0:  # Spares most queries a walk of their tokens.
+        return
     select = cursor.skip_to("into")
     if cursor.accept("into"):
         is_temporary = cursor.accept("temporary", "temp")

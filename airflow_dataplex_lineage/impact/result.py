@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
+from airflow_dataplex_lineage.findings import ColumnLink as ColumnLink
+from airflow_dataplex_lineage.findings import Gap as Gap
 from airflow_dataplex_lineage.names import Target
 
 CERTAIN, POSSIBLE = "certain", "possible"
@@ -20,25 +22,6 @@ class Verdict(enum.StrEnum):
     UNKNOWN = "unknown"
 
 
-class Gap(NamedTuple):
-    """Something that could not be looked at."""
-
-    reason: str
-    remedy: str
-    transient: bool = False
-    """Whether trying again, with nothing changed, may close it."""
-
-
-class ColumnLink(NamedTuple):
-    """An affected column of the step before, and the consumer's column that it feeds."""
-
-    source: str
-    target: str | None
-    """``None`` where SQL shows the use but no column link says where it goes."""
-    dependency: str | None
-    """``copy`` or ``transform``, where known."""
-
-
 class Consumer(NamedTuple):
     """Something that depends on a target."""
 
@@ -47,9 +30,9 @@ class Consumer(NamedTuple):
     depth: int
     certainty: str
     evidence: tuple[str, ...]
-    """Any of ``lineage``, ``views`` and ``jobs``."""
+    """The sources of evidence that found it."""
     via: str
-    """The step before on a shortest path: a target, another consumer, or a node that was set aside."""
+    """The name before it on the path that carries the loss: a target, a consumer, or a node that was set aside."""
     last_seen: datetime | None = None
     kind: str = ""
     """Such as ``view``, ``routine``, ``reader``, ``card`` or ``metric``; empty where the name says all we know."""
@@ -60,6 +43,28 @@ class Consumer(NamedTuple):
     columns: tuple[ColumnLink, ...] = ()
     note: str = ""
     """Why it counts, or why it is only possible, where that is not obvious."""
+    reads: tuple[str, ...] = ()
+    """Every name in the report that it reads."""
+    owners: tuple[str, ...] = ()
+    """Whom to ask about it."""
+    pattern: str = ""
+    """How it has been used, such as ``daily, last seen yesterday``."""
+    location: str = ""
+    """Where its definition is, as ``file:line``."""
+
+
+class Edge(NamedTuple):
+    """One name reads another. An audit keeps every edge that it met."""
+
+    source: str
+    consumer: str
+    evidence: tuple[str, ...]
+    last_seen: datetime | None = None
+    processes: tuple[str, ...] = ()
+    columns: tuple[ColumnLink, ...] = ()
+    """The affected columns that cross it."""
+    certainty: str | None = CERTAIN
+    """Whether the loss surely crosses it or only may. ``None`` if it was set aside."""
 
 
 class SetAside(NamedTuple):
@@ -111,6 +116,13 @@ class Impact:
     accepted_unknown: str | None = None
     """The user's reason for going ahead although the verdict is ``unknown``."""
     checked_at: datetime | None = None
+    edges: list[Edge] = field(default_factory=list)
+    target_verdicts: dict[Target, Verdict] = field(default_factory=dict)
+    """Read it through :meth:`verdict_of`."""
+
+    def verdict_of(self, target: Target) -> Verdict:
+        """Return one target's own verdict. In a report of release 0.1, each has that of the whole audit."""
+        return self.target_verdicts.get(target, self.verdict)
 
     @property
     def verdict(self) -> Verdict:

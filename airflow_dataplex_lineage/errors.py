@@ -19,10 +19,18 @@ class ServiceError(DataplexLineageError):
     :ivar status: The HTTP status, or ``None`` when no answer came.
     :ivar reason: Google's ``ErrorInfo.reason``, such as ``SERVICE_DISABLED``, or empty.
     :ivar transient: Whether the same call may succeed later with nothing changed.
+    :ivar retry_after: The seconds that the server asked us to wait before calling again, or 0.
     """
 
     def __init__(
-        self, cause: str, remedy: str = "", *, status: int | None = None, reason: str = "", transient: bool = False
+        self,
+        cause: str,
+        remedy: str = "",
+        *,
+        status: int | None = None,
+        reason: str = "",
+        transient: bool = False,
+        retry_after: float = 0.0,
     ) -> None:
         super().__init__(f"{cause} {remedy}".strip())
         self.cause = cause
@@ -30,6 +38,7 @@ class ServiceError(DataplexLineageError):
         self.status = status
         self.reason = reason
         self.transient = transient
+        self.retry_after = retry_after
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

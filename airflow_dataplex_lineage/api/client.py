@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import json
 import re
-import threading
 import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from airflow_dataplex_lineage.api import failures, streaming, wire
+from airflow_dataplex_lineage.api import replies, rest, streaming
 from airflow_dataplex_lineage.api.connection import Connection, parent_path
 from airflow_dataplex_lineage.api.deadline import Deadline
-from airflow_dataplex_lineage.api.links import Direction, Entity, Link, Stream
-from airflow_dataplex_lineage.api.retry import CALL_TIMEOUT, with_retries
+from airflow_dataplex_lineage.api.http import USER_AGENT
+from airflow_dataplex_lineage.api.links import Direction, Entity, Link, Stream, read_link
+from airflow_dataplex_lineage.api.retry import CALL_TIMEOUT
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.names import parse_target
 from airflow_dataplex_lineage.settings import missing_setting
@@ -23,10 +23,12 @@ from airflow_dataplex_lineage.settings import missing_setting
 if TYPE_CHECKING:
     from google.cloud.datacatalog_lineage_v1 import LineageClient, LineageEvent, Process, ProcessLinks, Run
 
+T = TypeVar("T")
+
 PAGE_SIZE = 100
 MAX_LINKS_PER_EVENT = 100
 _RESOURCE = re.compile(r"projects/[^/]+/locations/[^/]+(?:/(?:processes|runs|lineageEvents|operations)/[\w:.-]+)*")
-_READS = ("get", "list", "search", "batch_search")
+_OPERATION = {"name": str, "done": bool, "error": dict}
 
 Timeout = float | Deadline
 """Seconds for a call and its retries, or a deadline shared with other work. Each page is one call."""
@@ -57,7 +59,18 @@ class LineageApi:
 
     def get_client(self, location: str | None = None, *, timeout: Timeout = CALL_TIMEOUT) -> LineageClient:
         """Return Google's own client, over REST. It has no default timeout or retry."""
-        return self._client(self.parent(location=location), _deadline(timeout))
+        from google.api_core.gapic_v1.client_info import ClientInfo
+        from google.auth.credentials import AnonymousCredentials
+        from google.cloud.datacatalog_lineage_v1 import LineageClient
+
+        connection, url = self.connection, self.connection.url(self.parent(location=location))
+        credentials = AnonymousCredentials() if connection.emulator_host else connection.credentials(_deadline(timeout))
+        return LineageClient(
+            credentials=credentials,
+            transport="rest",
+            client_options={"api_endpoint": url},
+            client_info=ClientInfo(user_agent=USER_AGENT),
+        )
 
     def process_open_lineage_run_event(
         self,
@@ -70,7 +83,7 @@ class LineageApi:
     ) -> dict[str, Any]:
         """Send one run event exactly as it is, and return the names of its process, run and lineage events."""
         parent, body = self.parent(project_id, location), json.dumps(event).encode()
-        return wire.send_event(self.connection, parent, body, request_id or str(uuid.uuid4()), _deadline(timeout))
+        return rest.send_event(self.connection, parent, body, request_id or str(uuid.uuid4()), _deadline(timeout))
 
     def create_process(
         self,
@@ -94,14 +107,14 @@ class LineageApi:
 
     def get_process(self, name: str, *, timeout: Timeout = CALL_TIMEOUT) -> Process:
         """Read a process by its resource name."""
-        process: Process = self._call("get_process", name, {"name": name}, timeout)
+        process: Process = self._get("process", name, timeout)
         return process
 
     def list_processes(
         self, *, project_id: str | None = None, location: str | None = None, timeout: Timeout = CALL_TIMEOUT
     ) -> Iterator[Process]:
         """Yield every process."""
-        return self._list("processes", self.parent(project_id, location), timeout)
+        return self._list("process", self.parent(project_id, location), timeout)
 
     def delete_process(self, name: str, *, allow_missing: bool = False, timeout: Timeout = CALL_TIMEOUT) -> None:
         """Delete a process with its runs and links, and wait until that is done."""
@@ -128,12 +141,12 @@ class LineageApi:
 
     def get_run(self, name: str, *, timeout: Timeout = CALL_TIMEOUT) -> Run:
         """Read a run by its resource name."""
-        run: Run = self._call("get_run", name, {"name": name}, timeout)
+        run: Run = self._get("run", name, timeout)
         return run
 
     def list_runs(self, process: str, *, timeout: Timeout = CALL_TIMEOUT) -> Iterator[Run]:
         """Yield every run of the named process."""
-        return self._list("runs", process, timeout)
+        return self._list("run", process, timeout)
 
     def delete_run(self, name: str, *, allow_missing: bool = False, timeout: Timeout = CALL_TIMEOUT) -> None:
         """Delete a run with its links, and wait until that is done."""
@@ -153,12 +166,12 @@ class LineageApi:
 
     def get_lineage_event(self, name: str, *, timeout: Timeout = CALL_TIMEOUT) -> LineageEvent:
         """Read a lineage event by its resource name."""
-        event: LineageEvent = self._call("get_lineage_event", name, {"name": name}, timeout)
+        event: LineageEvent = self._get("lineage_event", name, timeout)
         return event
 
     def list_lineage_events(self, run: str, *, timeout: Timeout = CALL_TIMEOUT) -> Iterator[LineageEvent]:
         """Yield every lineage event of the named run."""
-        return self._list("lineage_events", run, timeout)
+        return self._list("lineage_event", run, timeout)
 
     def delete_lineage_event(self, name: str, *, allow_missing: bool = False, timeout: Timeout = CALL_TIMEOUT) -> None:
         """Delete a lineage event."""
@@ -180,11 +193,9 @@ class LineageApi:
         if (source is None) == (target is None):
             raise InputError("Give either source= (to search downstream) or target= (to search upstream).")
         end, wanted = ("source", source) if target is None else ("target", target)
-        entities = [{"fully_qualified_name": name, "field": list(field)} for name, field in self._entities(wanted)]
+        entities = [entity.as_json() for entity in self._entities(wanted)]
         criteria = {end: entities[0]} if len(entities) == 1 else {f"{end}s": {"entities": entities}}
-        pages = self._pages("search_links", self.parent(project_id, location), criteria, timeout)
-        # The raw messages are ten times faster to read than their wrappers.
-        return (_link(link) for page in pages for link in type(page).pb(page).links)
+        return self._paged("search_links", self.parent(project_id, location), criteria, "links", read_link, timeout)
 
     def batch_search_link_processes(
         self,
@@ -195,11 +206,10 @@ class LineageApi:
         timeout: Timeout = CALL_TIMEOUT,
     ) -> Iterator[ProcessLinks]:
         """Yield the processes behind any number of links, given by resource name."""
-        parent = self.parent(project_id, location)
+        parent, read = self.parent(project_id, location), _reader("process_links", "process")
         for start in range(0, len(links), PAGE_SIZE):
             batch = {"links": list(links[start : start + PAGE_SIZE])}
-            for page in self._pages("batch_search_link_processes", parent, batch, timeout):
-                yield from page.process_links
+            yield from self._paged("batch_search_link_processes", parent, batch, "processLinks", read, timeout)
 
     def search_lineage_streaming(
         self,
@@ -232,7 +242,7 @@ class LineageApi:
         )
 
     def _entities(self, names: object) -> list[Entity]:
-        """Read names in any form. An :class:`Entity` is taken to the letter."""
+        """Read names in any form. An :class:`Entity` is used exactly as given."""
         settings = self.connection.settings
         entities = []
         for name in names if isinstance(names, list) or type(names) is tuple else [names]:
@@ -246,92 +256,108 @@ class LineageApi:
 
     def _create(self, kind: str, parent: str, message: object, request_id: str | None, timeout: Timeout) -> Any:
         # Every attempt carries the same id, so one whose reply was lost is not applied twice.
-        request = {"parent": parent, kind: message, "request_id": request_id or str(uuid.uuid4())}
-        return self._call(f"create_{kind}", parent, request, timeout)
+        query = {"requestId": request_id or str(uuid.uuid4())}
+        return self._call(f"create_{kind}", parent, _reader(kind), timeout, _encode(kind, message), query)
 
     def _update(self, kind: str, message: Any, allow_missing: bool, timeout: Timeout) -> Any:
         name = message.get("name", "") if isinstance(message, Mapping) else message.name
-        return self._call(f"update_{kind}", name, {kind: message, "allow_missing": allow_missing}, timeout)
+        query = {"allowMissing": "true"} if allow_missing else {}
+        return self._call(f"update_{kind}", name, _reader(kind), timeout, _encode(kind, message), query)
+
+    def _get(self, kind: str, name: str, timeout: Timeout) -> Any:
+        return self._call(f"get_{kind}", name, _reader(kind), timeout)
 
     def _delete(self, kind: str, name: str, allow_missing: bool, timeout: Timeout) -> None:
+        def read(reply: object) -> dict[str, Any]:
+            if kind == "lineage_event":  # It is deleted at once, and the reply is empty.
+                return replies.checked(reply, {}) | {"done": True}
+            return replies.checked(reply, _OPERATION, required=["name"])
+
         deadline = _deadline(timeout)
-        if not allow_missing:  # Asked apart, since a retry after a lost reply finds it missing too.
-            self._call(f"get_{kind}", name, {"name": name}, deadline)
-        started = self._call(f"delete_{kind}", name, {"name": name, "allow_missing": True}, deadline)
-        operation = started and started.operation
-        while operation and not operation.done:
+        if not allow_missing:  # Asked separately, since a retry after a lost reply finds it missing too.
+            self._get(kind, name, deadline)
+        operation = self._call(f"delete_{kind}", name, read, deadline, query={"allowMissing": "true"})
+        while not operation.get("done"):
             time.sleep(min(0.2, deadline.left()))
-            operation = self._call("get_operation", name, {"name": operation.name}, deadline)
-        if operation and operation.error.code:
-            raise ServiceError(f"Deleting {name} failed: {operation.error.message}.", "Try again.", transient=True)
+            operation = self._call("get_operation", operation["name"], read, deadline)
+        if "error" in operation:
+            cause = f"Deleting {name} failed: {operation['error'].get('message')}."
+            raise ServiceError(cause, "Try again.", transient=True)
 
     def _list(self, kind: str, parent: str, timeout: Timeout) -> Iterator[Any]:
-        return (item for page in self._pages(f"list_{kind}", parent, {}, timeout) for item in getattr(page, kind))
+        method = "list_processes" if kind == "process" else f"list_{kind}s"
+        return self._paged(method, parent, None, rest.collection(kind), _reader(kind), timeout)
 
-    def _pages(self, method: str, parent: str, criteria: Mapping[str, object], timeout: Timeout) -> Iterator[Any]:
-        token = ""
+    def _paged(
+        self,
+        method: str,
+        parent: str,
+        criteria: Mapping[str, object] | None,
+        field: str,
+        read_item: Callable[[Any], T],
+        timeout: Timeout,
+    ) -> Iterator[T]:
+        """Yield the items in ``field`` of every page. A search has ``criteria``, and a listing has none."""
+        tokens: set[str] = set()
+
+        def read(reply: object) -> tuple[list[T], str]:
+            page = replies.checked(reply, {field: list, "nextPageToken": str})
+            if page.get("nextPageToken") in tokens:
+                raise ValueError("it leads back to an earlier page")
+            return [read_item(item) for item in page.get(field, ())], page.get("nextPageToken", "")
+
+        paging: dict[str, object] = {"pageSize": PAGE_SIZE}
         while True:  # An empty page may still carry a token.
-            request = {"parent": parent, "page_size": PAGE_SIZE, "page_token": token, **criteria}
-            # Google's pager would fetch later pages with no retry, so take only the one that it holds.
-            page = next(iter(self._call(method, parent, request, timeout).pages))
-            yield page
-            if not (token := page.next_page_token):
+            body = None if criteria is None else json.dumps({**criteria, **paging}).encode()
+            items, token = self._call(method, parent, read, timeout, body, None if body else paging)
+            yield from items
+            if not token:
                 return
+            tokens.add(token)
+            paging["pageToken"] = token
 
-    def _call(self, method: str, resource: str, request: Mapping[str, object], timeout: Timeout) -> Any:
-        import requests
-        from google.api_core.exceptions import GoogleAPICallError
-        from google.auth.exceptions import GoogleAuthError
-        from google.protobuf.json_format import ParseError
-
+    def _call(
+        self,
+        method: str,
+        resource: str,
+        read: Callable[[Any], T],
+        timeout: Timeout,
+        body: bytes | None = None,
+        query: Mapping[str, object] | None = None,
+    ) -> T:
         if not _RESOURCE.fullmatch(resource):
             raise InputError(f"{resource!r} is not a resource name like projects/P/locations/L/processes/ID.")
-        deadline = _deadline(timeout)
-
-        def attempt(seconds: float) -> Any:
-            call = getattr(self._client(resource, deadline), method)
-            try:
-                return call(request=dict(request), timeout=seconds, retry=None)
-            except GoogleAPICallError as error:
-                raise failures.refusal(error.response.status_code, error.response.content, method, resource) from error
-            except (requests.RequestException, GoogleAuthError, ParseError) as error:
-                raise failures.no_answer(error, method, resource) from error
-
-        bucket = "reads" if method.startswith(_READS) else "writes"
-        return with_retries(attempt, deadline, self.connection.pacer(bucket, resource))
-
-    def _client(self, resource: str, deadline: Deadline) -> LineageClient:
-        from google.api_core.gapic_v1.client_info import ClientInfo
-        from google.auth.credentials import AnonymousCredentials
-        from google.cloud.datacatalog_lineage_v1 import LineageClient
-
-        connection = self.connection
-        credentials = AnonymousCredentials() if connection.emulator_host else connection.credentials(deadline)
-        url = connection.url(resource)
-        # A client wraps one `requests` session, which is not promised to be safe between threads.
-        clients: dict[str, LineageClient] = vars(connection.shared("clients", threading.local))
-        if url not in clients:
-            clients[url] = LineageClient(
-                credentials=credentials,
-                transport="rest",
-                client_options={"api_endpoint": url},
-                client_info=ClientInfo(user_agent=wire.USER_AGENT),
-            )
-        return clients[url]
+        return rest.call(self.connection, method, resource, read, _deadline(timeout), body=body, query=query)
 
 
 def _deadline(timeout: Timeout) -> Deadline:
     return timeout.within(CALL_TIMEOUT) if isinstance(timeout, Deadline) else Deadline(timeout)
 
 
-def _link(link: Any) -> Link:
-    seen = link.end_time if link.HasField("end_time") else link.start_time if link.HasField("start_time") else None
-    return Link(
-        link.source.fully_qualified_name,
-        link.target.fully_qualified_name,
-        tuple(link.source.field),
-        tuple(link.target.field),
-        streaming.dependency_of([info.dependency_type for info in link.dependency_info]),
-        None if seen is None else seen.ToDatetime(UTC),
-        name=link.name,
-    )
+def _message_class(kind: str) -> Any:
+    from google.cloud import datacatalog_lineage_v1  # It takes 0.2 s, and searches and events do not need it.
+
+    return getattr(datacatalog_lineage_v1, kind.title().replace("_", ""))
+
+
+def _encode(kind: str, message: object) -> bytes:
+    from google.protobuf import json_format
+
+    wrapper = _message_class(kind)
+    raw = wrapper.pb(wrapper(dict(message) if isinstance(message, Mapping) else message))
+    return json.dumps(json_format.MessageToDict(raw, use_integers_for_enums=True)).encode()
+
+
+def _reader(kind: str, key: str = "name") -> Callable[[object], Any]:
+    """Return a function that turns JSON into Google's message of this kind, which must have the field ``key``."""
+
+    def read(value: object) -> Any:
+        from google.protobuf import json_format
+
+        wrapper, fields = _message_class(kind), replies.checked(value, {key: str}, required=[key])
+        try:
+            return wrapper.wrap(json_format.ParseDict(fields, wrapper.pb()(), ignore_unknown_fields=True))
+        except json_format.ParseError as error:
+            raise ValueError(str(error)) from error
+
+    return read

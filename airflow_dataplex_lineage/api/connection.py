@@ -1,17 +1,18 @@
-"""Where calls go, and as whom."""
+"""The endpoints, credentials and open connections that all calls to Google share."""
 
 from __future__ import annotations
 
 import os
 import re
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.http import HttpClient, Response, without_proxy_password
 from airflow_dataplex_lineage.api.pacing import Pacer, documented_quota
 from airflow_dataplex_lineage.errors import DataplexLineageError, InputError, ServiceError
-from airflow_dataplex_lineage.settings import Settings, values
+from airflow_dataplex_lineage.settings import Settings, missing_setting, values
 
 if TYPE_CHECKING:
     from google.auth.credentials import Credentials
@@ -58,7 +59,7 @@ def default_credentials(impersonation_chain: Sequence[str] = (), quota_project_i
 class Connection:
     """The endpoint, credentials and pacing that calls share. It is lazy, thread-safe, and starts afresh in a fork.
 
-    :param find_credentials: Called when credentials are first needed, and again once they have been turned down.
+    :param find_credentials: Called when credentials are first needed, and again after they were rejected.
         Default: Google's default credentials.
     """
 
@@ -76,13 +77,21 @@ class Connection:
         slot = (os.getpid(), key)
         return self._per_process[slot] if slot in self._per_process else self._per_process.setdefault(slot, build())
 
+    def service_url(self, service: str, location: str | None) -> str:
+        """Return the scheme and host of a Google API, such as ``storage``. ``endpoint = regional`` applies to all."""
+        if self.settings.endpoint != "regional":
+            return f"https://{service}.{universe()}"
+        if not location:
+            raise missing_setting("location", "--location")
+        return f"https://{service}.{location.lower()}.rep.{universe()}"
+
     def url(self, resource: str) -> str:
-        """Return the scheme and host that serve a ``projects/P/locations/L...`` resource."""
+        """Return the scheme and host of the Data Lineage API for a ``projects/P/locations/L...`` resource."""
         if self.emulator_host:
             return f"http://{self.emulator_host}"
-        endpoint = self.settings.endpoint or f"datalineage.{universe()}"
-        if endpoint == "regional":
-            endpoint = f"datalineage.{resource.split('/')[3]}.rep.{universe()}"
+        endpoint = self.settings.endpoint
+        if not endpoint or endpoint == "regional":
+            return self.service_url("datalineage", resource.split("/")[3])
         return endpoint.rstrip("/") if "://" in endpoint else f"https://{endpoint}"
 
     def pacer(self, bucket: str, resource: str) -> Pacer:
@@ -101,16 +110,30 @@ class Connection:
         return deadline.run(lambda: self._refreshed(deadline), "getting Google credentials")
 
     def headers(self, deadline: Deadline) -> dict[str, str]:
-        """Return the headers that authorise a lineage call. The emulator needs none."""
+        """Return the headers that authorise a call. Anonymous credentials have none."""
         headers: dict[str, str] = {}
-        if not self.emulator_host and (credentials := self.credentials(deadline)).token:
+        if (credentials := self.credentials(deadline)).token:
             credentials.apply(headers)
         return headers
 
-    def discard(self, authorization: str) -> None:
-        """Forget the credentials behind a header that was turned down, unless another thread has replaced them."""
-        if (known := self._credentials) is not None and authorization == f"Bearer {known.token}":
+    def request(
+        self, verb: str, url: str, body: bytes | None, headers: Mapping[str, str], deadline: Deadline, *, emulated: bool
+    ) -> Response:
+        """Make one authorised HTTP request. Without a whole response in time, raise ``OSError``.
+
+        A token that is rejected is replaced once, as Google's clients do: it may have been revoked before its time.
+
+        :param emulated: The URL is a local emulator's, which gets no credentials and is not reached through a proxy.
+        """
+        http: HttpClient = self.shared(("http", emulated), lambda: HttpClient(use_proxy=not emulated))
+        login = {} if emulated else self.headers(deadline)
+        response = http.request(verb, url, body, {**headers, **login}, deadline)
+        if response.status != 401 or not login:
+            return response
+        known = self._credentials
+        if known is not None and login["authorization"] == f"Bearer {known.token}":  # Else another thread replaced it.
             self._credentials = None
+        return http.request(verb, url, body, {**headers, **self.headers(deadline)}, deadline)
 
     def _refreshed(self, deadline: Deadline) -> Credentials:
         from google.auth import exceptions
@@ -131,10 +154,10 @@ class Connection:
             raise
         except Exception as error:  # Hooks, secret backends and key files each raise their own kinds.
             raise ServiceError(
-                f"Cannot get Google credentials: {error}",
+                f"Cannot get Google credentials: {without_proxy_password(str(error))}",
                 "Check gcp_conn_id and impersonation_chain, or the default credentials of this machine.",
                 reason="CREDENTIALS",
                 transient=isinstance(error, exceptions.TransportError) or getattr(error, "retryable", False),
-            ) from error
+            ) from None
         finally:
             lock.release()

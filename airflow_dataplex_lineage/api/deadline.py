@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _thread
 import contextvars
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -13,12 +14,19 @@ from airflow_dataplex_lineage.errors import ServiceError
 
 T = TypeVar("T")
 
+# Inside `Deadline.run`: the moment at which its caller stops waiting.
+_abandoned_at = contextvars.ContextVar("abandoned_at", default=math.inf)
+
 
 class Deadline:
-    """A moment, some seconds from now, after which nothing more is tried."""
+    """A moment, some seconds from now, after which nothing more is tried.
 
-    def __init__(self, seconds: float) -> None:
+    :param retries: Whether a call that fails may be repeated in the time that is left.
+    """
+
+    def __init__(self, seconds: float, *, retries: bool = True) -> None:
         self.seconds = seconds
+        self.retries = retries
         self._end = time.monotonic() + seconds
 
     def left(self) -> float:
@@ -27,23 +35,32 @@ class Deadline:
 
     def within(self, seconds: float) -> Deadline:
         """Return the earlier of this deadline and one ``seconds`` from now."""
-        return self if self.left() <= seconds else Deadline(seconds)
+        return self if self.left() <= seconds else Deadline(seconds, retries=self.retries)
 
     def missed(self, doing: str) -> ServiceError:
-        """Return the error for work that this deadline cut short."""
+        """Return the error for work that this deadline cut short. ``doing`` completes "while ..."."""
         return ServiceError(
-            f"The deadline of {self.seconds:g} s passed while {doing}.",
+            f"The deadline of {round(self.seconds, 2):g} s passed while {doing}.",
             "Try again, or allow more time.",
             reason="DEADLINE",
             transient=True,
         )
 
     def run(self, work: Callable[[], T], doing: str) -> T:
-        """Run work that has no timeout of its own, such as a credential look-up, and abandon it if it is late."""
+        """Run work that could hang, such as a file operation, in a thread, and raise if it is not done in time.
+
+        Late work is abandoned, not stopped, and does not keep the process from exiting. Calls nested under the same
+        deadline share one thread, so wrapping a loop of small operations makes each of them cheaper.
+        """
+        if not self.left():
+            raise self.missed(doing)
+        if _abandoned_at.get() <= self._end:
+            return work()
         results: list[T] = []
         errors: list[BaseException] = []
 
         def keep_outcome() -> None:
+            _abandoned_at.set(self._end)
             try:
                 results.append(work())
             except BaseException as error:

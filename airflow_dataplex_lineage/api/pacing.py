@@ -45,7 +45,7 @@ class Pacer:
         self._clock = clock
         self._lock = threading.Lock()
         self._recent: deque[float] = deque(maxlen=max(1, int(per_minute * _OUR_SHARE)) if per_minute else 0)
-        self._next = 0.0
+        self._next = self._not_before = 0.0
         self._spacing = 0.0
         self._refused_in_a_row = 0
         self._probe_gap = 0.0
@@ -67,7 +67,7 @@ class Pacer:
         with self._lock:
             now = self._clock()
             is_full = self._recent and len(self._recent) == self._recent.maxlen
-            turn = max(self._next, self._recent[0] + 60 if is_full else 0.0)
+            turn = max(self._next, self._not_before, self._recent[0] + 60 if is_full else 0.0)
             if turn > now:
                 self._round.held_back = True
                 return turn - now
@@ -79,9 +79,10 @@ class Pacer:
                 self._next = max(self._next, now - _SLACK) + self._spacing
             return 0.0
 
-    def throttled(self) -> None:
-        """Note an HTTP 429."""
+    def throttled(self, retry_after: float = 0.0) -> None:
+        """Note an HTTP 429. No thread gets a turn for ``retry_after`` seconds."""
         with self._lock:
+            self._not_before = max(self._not_before, self._clock() + retry_after)
             if self._recent:  # A refused call used no quota.
                 self._recent.pop()
             self._refused_in_a_row += 1

@@ -21,8 +21,11 @@ _MOST_FAILURES = 8
 _jitter = random.SystemRandom()
 
 
-def with_retries(attempt: Callable[[float], T], deadline: Deadline, pacer: Pacer) -> T:
-    """Call ``attempt(timeout)`` until it works, fails for good, has failed too often or runs out of time."""
+def with_retries(attempt: Callable[[float], T], deadline: Deadline, pacer: Pacer, doing: str = "calling Google") -> T:
+    """Call ``attempt(timeout)`` until it works, fails for good, has failed too often or runs out of time.
+
+    :param doing: Completes "the deadline passed while ...".
+    """
     failures = 0
     last_error = None
     while True:
@@ -31,17 +34,18 @@ def with_retries(attempt: Callable[[float], T], deadline: Deadline, pacer: Pacer
         except ServiceError as late:
             raise last_error or late from None
         if not deadline.left():
-            raise last_error or deadline.missed("calling the Data Lineage API")
+            raise last_error or deadline.missed(doing)
         try:
             result = attempt(max(0.001, min(_ATTEMPT_TIMEOUT, deadline.left())))
         except ServiceError as error:
             last_error = error
             if error.status == 429:  # No failure: the pacer decides when to go on.
-                pacer.throttled()
-                continue
+                pacer.throttled(error.retry_after)
+                if deadline.retries:
+                    continue
             failures += 1
-            pause = _jitter.uniform(0, min(2.0, 0.025 * 2**failures))
-            if not error.transient or failures == _MOST_FAILURES or pause >= deadline.left():
+            pause = error.retry_after + _jitter.uniform(0, min(2.0, 0.025 * 2**failures))
+            if not (error.transient and deadline.retries) or failures == _MOST_FAILURES or pause >= deadline.left():
                 raise
             time.sleep(pause)
         else:

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from airflow_dataplex_lineage.api import failures, wire
+from airflow_dataplex_lineage.api import failures, replies, rest
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
-from airflow_dataplex_lineage.api.links import DEPENDENCIES, Direction, Entity, Link, Stream, describe_process
+from airflow_dataplex_lineage.api.links import Direction, Entity, Stream, read_link
 
 MAX_ROOTS = 20
 MAX_DEPTH = 100
@@ -19,6 +19,7 @@ MAX_PROCESSES_PER_LINK = 100
 _METHOD = "search_lineage_streaming"
 _DIRECTIONS = {"downstream": 1, "upstream": 2}
 _TABLES_ONLY = 1
+_CHUNK = {"links": list, "unreachable": list}
 
 
 def search(
@@ -35,10 +36,9 @@ def search(
     since: datetime | None = None,
 ) -> Stream:
     """Search from up to 20 roots. A root's field may be ``("*",)``, for all of its columns."""
-    entities = [{"fullyQualifiedName": name, **({"field": list(field)} if field else {})} for name, field in roots]
     request: dict[str, Any] = {
         "locations": list(dict.fromkeys([parent.rpartition("/")[2], *locations])),
-        "rootCriteria": {"entities": {"entities": entities}},
+        "rootCriteria": {"entities": {"entities": [root.as_json() for root in roots]}},
         "direction": _DIRECTIONS[direction],
         "limits": {"maxDepth": max_depth, "maxResults": max_results},
     }
@@ -52,41 +52,18 @@ def search(
         request["limits"]["maxProcessPerLink"] = processes_per_link
         query["fields"] = "links,links.processes.process,unreachable"  # A mask without `unreachable` would hide it.
     body = json.dumps(request).encode()
-    return wire.post(connection, _METHOD, parent, body, query, deadline, lambda answer: _read(answer, parent))
+    return rest.call(connection, _METHOD, parent, lambda reply: _read(reply, parent), deadline, body=body, query=query)
 
 
-def _read(answer: bytes, parent: str) -> Stream:
-    chunks = json.loads(answer)
+def _read(chunks: object, parent: str) -> Stream:
     if not isinstance(chunks, list):
-        raise ValueError("the answer is not a stream of links")
+        replies.checked(chunks, _CHUNK)  # If it holds an error, that says more.
+        raise ValueError("it is not a stream of links")
     stream = Stream([], [])
     for chunk in chunks:
         if "error" in chunk:  # The status line has long gone out when a stream fails.
-            raise failures.refusal(chunk["error"].get("code", 500), json.dumps(chunk).encode(), _METHOD, parent)
-        stream.links.extend(map(_link, chunk.get("links", ())))
+            raise failures.refusal(int(chunk["error"].get("code", 500)), json.dumps(chunk).encode(), _METHOD, parent)
+        replies.checked(chunk, _CHUNK)
+        stream.links.extend(map(read_link, chunk.get("links", ())))
         stream.unreachable.extend(place.rpartition("/")[2] for place in chunk.get("unreachable", ()))
     return stream
-
-
-def _link(link: dict[str, Any]) -> Link:
-    source, target = link["source"], link["target"]
-    names = source["fullyQualifiedName"], target["fullyQualifiedName"]
-    if not (source.get("field") or link.get("processes")):  # Nearly every link, ten thousand at a time.
-        return Link(names[0], names[1], (), (), None, None, (), "", link.get("depth", 0))
-    processes = [entry.get("process", {}) for entry in link.get("processes", ())]
-    return Link(
-        *names,
-        tuple(source.get("field", ())),
-        tuple(target.get("field", ())),
-        dependency_of([info.get("dependencyType", 0) for info in link.get("dependencyInfo", ())]),
-        processes=tuple(
-            describe_process(process.get("name", ""), process.get("displayName", ""), process.get("attributes", {}))
-            for process in processes
-        ),
-        depth=link.get("depth", 0),
-    )
-
-
-def dependency_of(types: Sequence[int | str]) -> str | None:
-    """Sum up a link's dependency types: it is a copy only if nothing ever transformed it."""
-    return max((DEPENDENCIES[kind] for kind in types if kind in DEPENDENCIES), default=None)

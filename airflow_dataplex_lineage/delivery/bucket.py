@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from datetime import datetime
 from urllib.parse import quote, urlencode
 
-from airflow_dataplex_lineage.api import wire
 from airflow_dataplex_lineage.api.connection import Connection, universe
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.pacing import Pacer
@@ -75,11 +74,11 @@ class Bucket:
 
         def attempt(timeout: float) -> bytes:
             headers = {"Content-Type": "application/x-ndjson"} if body else {}
-            if not self._emulator:
-                self._connection.credentials(deadline).apply(headers)
             try:
                 limit = deadline.within(timeout)
-                status, answer = wire.exchange(self._connection, verb, host, path, body, headers, limit)
+                status, answer, _ = self._connection.request(
+                    verb, host + path, body, headers, limit, emulated=bool(self._emulator)
+                )
             except OSError as error:
                 raise self._no_answer(error) from error
             if status >= 300:

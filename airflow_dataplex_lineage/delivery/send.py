@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from airflow_dataplex_lineage.api import wire
+from airflow_dataplex_lineage.api import rest
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.delivery.entry import COLUMN_LINKS, RUN_EVENT, Entry
@@ -33,7 +33,7 @@ def is_final(error: ServiceError) -> bool:
 def _send_run_event(connection: Connection, entry: Entry, deadline: Deadline) -> list[Entry]:
     def refusal(part: Entry) -> str:
         try:
-            wire.send_event(connection, part.parent, part.body, part.request_id, deadline)
+            rest.send_event(connection, part.parent, part.body, part.request_id, deadline)
         except ServiceError as error:
             if not is_final(error):
                 raise

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from airflow_dataplex_lineage.api.client import LineageApi
 from airflow_dataplex_lineage.api.connection import SCOPES, Connection, default_credentials
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.credentials import connect
@@ -47,7 +48,8 @@ def test_a_look_up_that_hangs_is_abandoned():
 
 
 def test_the_emulator_needs_no_credentials_and_no_connection(lineage_emulator):
-    assert connection(gcp_conn_id="not-defined").headers(Deadline(30)) == {}
+    assert not list(LineageApi(connection(gcp_conn_id="not-defined")).search_links(source="p.d.t"))
+    assert "Authorization" not in lineage_emulator.requests[0].headers
 
 
 def test_default_credentials_act_as_the_last_account_of_the_chain(tokens):

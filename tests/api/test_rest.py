@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from airflow_dataplex_lineage.api import wire
+from airflow_dataplex_lineage.api import rest
 from airflow_dataplex_lineage.api.client import LineageApi
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.errors import ServiceError
@@ -19,7 +19,7 @@ PARENT = "projects/test-project/locations/us"
 
 
 def send(client, number=0, seconds=30):
-    return wire.send_event(client, PARENT, json.dumps(event(number)).encode(), f"id-{number}", Deadline(seconds))
+    return rest.send_event(client, PARENT, json.dumps(event(number)).encode(), f"id-{number}", Deadline(seconds))
 
 
 @contextlib.contextmanager
@@ -80,7 +80,7 @@ def test_a_proxy_s_page_with_status_200_is_no_delivery(monkeypatch):
     page = b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 6\r\n\r\n<html>"
     with serving(lambda peer, stopped: peer.sendall(page)) as host:
         monkeypatch.setenv("DATAPLEX_LINEAGE_EMULATOR_HOST", host)
-        with pytest.raises(ServiceError, match="did not answer"):
+        with pytest.raises(ServiceError, match="not the Data Lineage API's: it is not JSON"):
             send(connection(), seconds=0.5)
 
 
@@ -104,11 +104,11 @@ def test_a_spent_quota_is_not_hammered(lineage_emulator):
 def test_a_fork_shares_no_socket_and_no_lock_with_its_parent(lineage_emulator):
     client = connection()
     send(client, 0)
-    pool = client.shared(("pool", client.url(PARENT)), dict)
+    pool = client.shared(("http", True), dict)
 
     def in_child():
         send(client, 1)
-        assert client.shared(("pool", client.url(PARENT)), dict) is not pool
+        assert client.shared(("http", True), dict) is not pool
 
     child = multiprocessing.get_context("fork").Process(target=in_child)
     with client.pacer("events", PARENT)._lock:

@@ -1,0 +1,111 @@
+"""Plain HTTP requests under a deadline, with the proxy and the certificates that Google's clients would use."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import urllib3
+
+from airflow_dataplex_lineage import __version__
+from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.errors import ServiceError
+
+USER_AGENT = f"airflow-dataplex-lineage/{__version__}"
+_POOL_SIZE = 64
+_LONGEST_RETRY_AFTER = 300.0
+
+
+class Response(NamedTuple):
+    """A whole HTTP response."""
+
+    status: int
+    data: bytes
+    headers: Mapping[str, str]
+
+    @property
+    def retry_after(self) -> float:
+        """The seconds that the server asked us to wait, up to five minutes, or 0."""
+        try:
+            return min(_LONGEST_RETRY_AFTER, urllib3.Retry().parse_retry_after(self.headers["Retry-After"]))
+        except (KeyError, ValueError, OverflowError, urllib3.exceptions.InvalidHeader):
+            return 0.0
+
+
+class HttpClient:
+    """Open connections, by host. It is thread-safe, and must not be carried across a fork."""
+
+    def __init__(self, *, use_proxy: bool = True) -> None:
+        self._use_proxy = use_proxy
+        self._pools: dict[str, urllib3.PoolManager] = {}
+
+    def request(
+        self, verb: str, url: str, body: bytes | None, headers: Mapping[str, str], deadline: Deadline
+    ) -> Response:
+        """Make one request, with no retry or redirect.
+
+        :raises OSError: No whole response came. It is a ``TimeoutError`` if the deadline passed.
+        """
+        sent = {"Accept-Encoding": "gzip", "User-Agent": USER_AGENT, **headers}
+        # The deadline ends the wait. The socket's own timeout only frees it afterwards.
+        timeout = deadline.left() + 1
+
+        def exchange() -> Response:
+            answer = self._pool(url).urlopen(verb, url, False, body=body, headers=sent, timeout=timeout, retries=False)
+            return Response(answer.status, answer.data, answer.headers)
+
+        try:
+            # A socket's timeout covers neither a stalled DNS look-up nor an answer that comes a byte at a time.
+            return deadline.run(exchange, "waiting for an answer")
+        except ServiceError:
+            raise TimeoutError("it timed out") from None
+        except (urllib3.exceptions.HTTPError, ValueError) as error:
+            raise OSError(without_proxy_password(str(error))) from None
+
+    def _pool(self, url: str) -> urllib3.PoolManager:
+        host = "/".join(url.split("/", 3)[:3])
+        if host not in self._pools:
+            options = _trusted_certificates() if host.startswith("https:") else {}
+            through_proxy = _proxy_pool(host, options) if self._use_proxy and _proxy_variables() else None
+            pool = urllib3.PoolManager(maxsize=_POOL_SIZE, **options) if through_proxy is None else through_proxy
+            self._pools.setdefault(host, pool)
+        return self._pools[host]
+
+
+def without_proxy_password(text: str) -> str:
+    """Hide the password of any configured proxy. HTTP libraries quote a proxy's URL when they cannot use it."""
+    for proxy in _proxy_variables():
+        password = proxy.split("://", 1)[-1].rpartition("@")[0].partition(":")[2]
+        # A parser cuts an unescaped password at the first of these characters, and may quote just that piece.
+        for piece in filter(None, (password, unquote(password), re.split(r"[/?#\\]", password)[0])):
+            text = text.replace(f":{piece}", ":***")
+    return text
+
+
+def _proxy_variables() -> list[str]:
+    return [os.environ[name] for name in os.environ if name.lower() in ("https_proxy", "http_proxy", "all_proxy")]
+
+
+def _proxy_pool(host: str, options: Mapping[str, Any]) -> urllib3.PoolManager | None:
+    """Let ``requests`` choose the proxy, as it does for Google's clients."""
+    import requests  # Slow to import, and only needed behind a proxy.
+
+    proxy = requests.utils.select_proxy(host, requests.utils.get_environ_proxies(host))
+    if not proxy:
+        return None
+    adapter = requests.adapters.HTTPAdapter(pool_maxsize=_POOL_SIZE)
+    pool: urllib3.PoolManager = adapter.proxy_manager_for(proxy if "://" in proxy else f"http://{proxy}", **options)
+    return pool
+
+
+def _trusted_certificates() -> dict[str, Any]:
+    import certifi
+
+    path = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE") or certifi.where()
+    if not Path(path).exists():
+        raise OSError(f"there are no CA certificates at {path}; correct REQUESTS_CA_BUNDLE or CURL_CA_BUNDLE")
+    return {"ca_cert_dir" if Path(path).is_dir() else "ca_certs": path}

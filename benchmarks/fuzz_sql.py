@@ -53,8 +53,11 @@ def damaged_scripts(draw: st.DrawFn) -> str:
 
 def nothing_crashes_and_the_quick_look_agrees(text: str) -> None:
     for scope in (BIGQUERY, POSTGRES):
-        script = find_changes(text, scope)
-        assert may_break(text) or not (script.unreadable or any(change.breaking for change in script.changes))
+        script = find_changes(text, scope, strict=False)
+        find_changes(text, scope)
+        assert may_break(text, scope.dialect) or not (
+            script.unreadable or any(change.breaking for change in script.changes)
+        )
         query = read_query(text, scope)
         for table in query.tables:
             query.use_of(table, "a.b")

@@ -13,18 +13,20 @@ from airflow_dataplex_lineage import sql
 from airflow_dataplex_lineage.cli.options import Exit, read_script, settings_from
 from airflow_dataplex_lineage.cli.output import github_annotation
 from airflow_dataplex_lineage.errors import InputError
+from airflow_dataplex_lineage.sql.dialects import DIALECTS
 
 Row = dict[str, Any]
+_PORTS = {"postgres": 5432, "mysql": 3306}
 _SUFFIXES = (".sql", ".ddl", ".bqsql", ".pgsql")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="a script, a folder of .sql files, or - for input")
     parser.add_argument("--format", choices=_FORMATS, default="text", type=str.lower, help="form of the output (text)")
-    parser.add_argument("--dialect", choices=("bigquery", "postgres"), help="default: postgres with --database")
+    parser.add_argument("--dialect", choices=[dialect.name for dialect in DIALECTS], help="default: as --database says")
     parser.add_argument("--project", dest="project_id", metavar="PROJECT", help="the project that runs the job")
     parser.add_argument("--dataset", "--schema", help="completes bare names: [project.]dataset, or a schema")
-    parser.add_argument("--database", metavar="URL", help="names PostgreSQL's tables: postgres://host[:port]/database")
+    parser.add_argument("--database", metavar="URL", help="names the tables, as in postgres://host[:port]/database")
 
 
 def run(args: argparse.Namespace) -> Exit:
@@ -36,6 +38,7 @@ def run(args: argparse.Namespace) -> Exit:
             rows += ({"file": file, **entry._asdict()} for entry in getattr(script, key))
     for change in found["changes"]:
         del change["scope"], change["query"]
+        change["expires_at"] = change["expires_at"] and change["expires_at"].isoformat()
     for line in _FORMATS[args.format](found):
         print(line)
     if any(change["breaking"] for change in found["changes"]):
@@ -44,24 +47,34 @@ def run(args: argparse.Namespace) -> Exit:
 
 
 def _scope(args: argparse.Namespace) -> sql.Scope:
-    if args.dialect == "postgres" or (args.database and not args.dialect):
-        return _postgres_scope(args)
-    if args.database:
-        raise InputError("--database is for PostgreSQL. For BigQuery, give --project and --dataset.")
+    if args.database and args.dialect == "bigquery":
+        raise InputError("--database is for other databases. For BigQuery, give --project and --dataset.")
+    if args.database or args.dialect not in (None, "bigquery"):
+        return _database_scope(args)
     return sql.BigQueryScope.of(settings_from(args).project_id, args.dataset)
 
 
-def _postgres_scope(args: argparse.Namespace) -> sql.PostgresScope:
+def _database_scope(args: argparse.Namespace) -> sql.Scope:
+    """Name tables as the OpenLineage provider would for a connection with this URL."""
     try:
         url = urlsplit(args.database or "")
-        namespace = f"postgres://{url.hostname}:{url.port or 5432}"
+        port = url.port
     except ValueError:
-        url = urlsplit("")
-    database = unquote(url.path.strip("/"))
-    if not (url.scheme.startswith("postgres") and url.hostname and database):
-        raise InputError("PostgreSQL's tables are named by their server. Give --database postgres://host/database.")
+        url, port = urlsplit(""), None
+    scheme, database = url.scheme.partition("+")[0], unquote(url.path.strip("/"))
+    dialect = sql.dialect_named(args.dialect or scheme)
+    if dialect.name == "sqlite" and database:
+        return sql.GenericScope(f"sqlite://{unquote(url.path)}", None, args.dataset or "main", dialect)
+    if not (url.hostname and database):
+        raise InputError("A database's tables are named by their server. Give --database postgres://host/database.")
+    scheme, port = (dialect.name, port or _PORTS[dialect.name]) if dialect.name in _PORTS else (scheme, port)
+    namespace = f"{scheme}://{url.hostname}" + (f":{port}" if port else "")
     namespace = (settings_from(args).namespace_aliases or {}).get(namespace, namespace)
-    return sql.PostgresScope(namespace, database, args.dataset or "public")
+    if dialect.name == "postgres":
+        return sql.PostgresScope(namespace, database, args.dataset or "public")
+    if dialect.name == "mysql":
+        return sql.GenericScope(namespace, None, args.dataset or database, dialect)
+    return sql.GenericScope(namespace, database, args.dataset, dialect)
 
 
 def _files(arguments: list[str]) -> list[str]:

@@ -51,7 +51,7 @@ def connection_from(args: argparse.Namespace, **more: Any) -> Connection:
 
 def read_script(file: str) -> str:
     """Read SQL from a UTF-8 file, or from standard input for ``-``."""
-    from airflow_dataplex_lineage.sql.screen import MAX_CHARACTERS
+    from airflow_dataplex_lineage.sql.prefilter import MAX_CHARACTERS
 
     try:
         with sys.stdin.buffer if file == "-" else Path(file).open("rb") as stream:

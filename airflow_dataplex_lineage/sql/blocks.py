@@ -12,12 +12,12 @@ from airflow_dataplex_lineage.sql.tokens import Cursor, Source
 
 _LANDMARK = re.compile(r"(?<![\w.@$])(?:case|end|then|do|loop|begin)(?![\w$])|[()]")
 _LABEL = re.compile(r"(?:<<\s*+(\w++)\s*+>>|(\w++|`\0*+)\s*+:(?![:=]))")
-_ROUTINE = re.compile(r"create\s++(?:or\s++replace\s++)?(?:procedure|function)\b")
+_ROUTINE = re.compile(r"create\s++(?:or\s++replace\s++)?(?:procedure|function|trigger)\b")
 _LOOPS = ("loop", "repeat", "while", "for", "foreach")
 
 
-class Mark(enum.Enum):
-    """What a step is."""
+class Kind(enum.Enum):
+    """Whether a segment is a statement, or which piece of control flow it is."""
 
     STATEMENT = enum.auto()
     BLOCK = enum.auto()
@@ -32,24 +32,24 @@ class Mark(enum.Enum):
     TEMPLATE = enum.auto()  # A Jinja tag that stands before a statement.
 
 
-OPENERS = (Mark.BLOCK, Mark.LOOP, Mark.BRANCH)
+OPENERS = (Kind.BLOCK, Kind.LOOP, Kind.BRANCH)
 
 
-class Step(NamedTuple):
+class Segment(NamedTuple):
     """A statement, or a piece of control flow. ``cursor`` spans the statement, or the condition if there is one."""
 
-    mark: Mark
+    kind: Kind
     cursor: Cursor
     label: str = ""
 
 
-def steps(source: Source, *, in_body: bool = False) -> Iterator[Step]:
-    """Yield every step in order. Blocks need not balance, and whatever is not control flow is a statement.
+def segments(source: Source, *, in_body: bool = False) -> Iterator[Segment]:
+    """Yield every segment in order. Blocks need not balance, and whatever is not control flow is a statement.
 
     :param in_body: Whether this is a routine's body, the only place where PostgreSQL has control flow.
     """
     code = source.code
-    scripting = in_body or not source.postgres
+    scripting = in_body or source.dialect.has_scripting
     atomic = False  # Inside PostgreSQL's BEGIN ATOMIC.
     start = 0
     while start < len(code):
@@ -57,73 +57,73 @@ def steps(source: Source, *, in_body: bool = False) -> Iterator[Step]:
         end = len(code) if end < 0 else end
         cursor = Cursor(source, start, end)
         while cursor.token:
-            step = _template(cursor) or _definition(cursor) or ((scripting or atomic) and _control(cursor))
-            if not step:
-                yield Step(Mark.STATEMENT, cursor)
+            segment = _template(cursor) or _definition(cursor) or ((scripting or atomic) and _control(cursor))
+            if not segment:
+                yield Segment(Kind.STATEMENT, cursor)
                 break
-            atomic = step.mark is Mark.DEFINITION or (atomic and step.mark is not Mark.END)
-            yield step
+            atomic = segment.kind is Kind.DEFINITION or (atomic and segment.kind is not Kind.END)
+            yield segment
         start = end + 1
 
 
-def _template(cursor: Cursor) -> Step | None:
+def _template(cursor: Cursor) -> Segment | None:
     if not cursor.token.startswith(TEMPLATE + "\0"):
         return None
     tag = Cursor(cursor.source, cursor.start, cursor.after)
     cursor.take()
-    return Step(Mark.TEMPLATE, tag)
+    return Segment(Kind.TEMPLATE, tag)
 
 
-def _definition(cursor: Cursor) -> Step | None:
+def _definition(cursor: Cursor) -> Segment | None:
     if not _ROUTINE.match(cursor.source.code, cursor.start, cursor.end):
         return None
     head = _up_to(cursor, "begin")
     if head is None:
         return None
     cursor.seek(head.end)
-    return Step(Mark.DEFINITION, head)
+    return Segment(Kind.DEFINITION, head)
 
 
-def _control(cursor: Cursor) -> Step | None:
+def _control(cursor: Cursor) -> Segment | None:
     """Read one piece of control flow and move past it, or stay and return ``None``."""
     start = cursor.start
     label = ""
     if match := _LABEL.match(cursor.source.code, start, cursor.end):
         label = cursor.source.text[slice(*match.span(match.lastindex or 0))].strip("`").lower()
         cursor.seek(match.end())
-    step = _opening(cursor, label) or _continuation(cursor)
-    if step is None:
+    segment = _opening(cursor, label) or _continuation(cursor)
+    if segment is None:
         cursor.seek(start)
-    return step
+    return segment
 
 
-def _opening(cursor: Cursor, label: str) -> Step | None:
+def _opening(cursor: Cursor, label: str) -> Segment | None:
     word, start = cursor.token, cursor.start
     if word == "begin":
         here = _nothing(cursor)
         cursor.take()
-        cursor.accept("atomic")
-        if cursor.token in ("", "transaction"):
+        cursor.accept("atomic", "not atomic")
+        if cursor.token in ("", "transaction", "tran", "work"):
             cursor.seek(start)
             return None
-        return Step(Mark.BLOCK, here, label)
+        return Segment(Kind.BLOCK, here, label)
     if cursor.accept("loop", "repeat"):
-        return Step(Mark.LOOP, _nothing(cursor), label)
+        return Segment(Kind.LOOP, _nothing(cursor), label)
     if word in _LOOPS:
-        return _headed(cursor, Mark.LOOP, "do", "loop", label=label)
-    return _headed(cursor, Mark.BRANCH, "then") if word in ("if", "case") else None
+        return _headed(cursor, Kind.LOOP, "do", "loop", label=label)
+    return _headed(cursor, Kind.BRANCH, "then") if word in ("if", "case") else None
 
 
-def _continuation(cursor: Cursor) -> Step | None:
+def _continuation(cursor: Cursor) -> Segment | None:
     word = cursor.token
     if word in ("elseif", "elsif", "when"):
-        return _headed(cursor, Mark.OTHER_BRANCH, "then")
+        return _headed(cursor, Kind.OTHER_BRANCH, "then")
     if word == "exception":
-        handler = _headed(cursor, Mark.HANDLER, "then")
+        handler = _headed(cursor, Kind.HANDLER, "then")
         return handler and handler._replace(cursor=_nothing(cursor))
     if word == "until" and (condition := _up_to(cursor, "end", skip=True)):
         cursor.seek(condition.end)
-        return Step(Mark.CONDITION, condition)
+        return Segment(Kind.CONDITION, condition)
     if word == "end":
         here = _nothing(cursor)
         cursor.take()
@@ -133,23 +133,24 @@ def _continuation(cursor: Cursor) -> Step | None:
         ahead.take()
         if not ahead.token:
             cursor.take()
-        return Step(Mark.END, here)
+        return Segment(Kind.END, here)
     if cursor.accept("else"):
-        return Step(Mark.LAST_BRANCH, _nothing(cursor))
-    return Step(Mark.CONDITION, _nothing(cursor)) if cursor.source.postgres and cursor.accept("declare") else None
+        return Segment(Kind.LAST_BRANCH, _nothing(cursor))
+    has_section = cursor.source.dialect.has_string_bodies  # In PL/pgSQL, one DECLARE heads all the variables.
+    return Segment(Kind.CONDITION, _nothing(cursor)) if has_section and cursor.accept("declare") else None
 
 
 def _nothing(cursor: Cursor) -> Cursor:
     return Cursor(cursor.source, cursor.start, cursor.start)
 
 
-def _headed(cursor: Cursor, mark: Mark, *closers: str, label: str = "") -> Step | None:
+def _headed(cursor: Cursor, kind: Kind, *closers: str, label: str = "") -> Segment | None:
     condition = _up_to(cursor, *closers, skip=True)
     if condition is None:
         return None
     cursor.seek(condition.end)
     cursor.take()
-    return Step(mark, condition, label)
+    return Segment(kind, condition, label)
 
 
 def _up_to(cursor: Cursor, *closers: str, skip: bool = False) -> Cursor | None:

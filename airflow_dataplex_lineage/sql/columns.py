@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sqlglot import exp
 
+from airflow_dataplex_lineage.sql.dialects import GOOGLESQL, Dialect
 from airflow_dataplex_lineage.sql.model import ColumnUse
 from airflow_dataplex_lineage.sql.parsing import parse
 from airflow_dataplex_lineage.sql.tokens import Cursor
@@ -62,10 +63,10 @@ class _Scope(NamedTuple):
 class ColumnFinder:
     """Reads one statement into a :class:`Usage`. Whatever it does not know, it takes to use every column."""
 
-    def __init__(self, usage: Usage, resolve: Callable[[list[str]], list[str]], postgres: bool) -> None:
+    def __init__(self, usage: Usage, resolve: Callable[[list[str]], list[str]], dialect: Dialect) -> None:
         self._usage = usage
         self._resolve = resolve
-        self._dialect = "postgres" if postgres else "bigquery"
+        self._dialect = dialect
         self._explained: Counter[str] = Counter()
         self._seen: set[str] = set()  # The tables.
         self._qualifiers: set[str] = set()  # Their projects and datasets.
@@ -74,7 +75,7 @@ class ColumnFinder:
         code, text = cursor.source.code, cursor.source.text
         sql = cursor.rest() if cursor.token in _STATEMENT_STARTS else f"SELECT (\n{cursor.rest()}\n)"
         try:
-            self._expression(parse(sql, self._dialect), _Scope([], {}))
+            self._expression(parse(sql, self._dialect.sqlglot_name), _Scope([], {}))
         except Exception:  # On odd input the parser raises errors that are not its own, and builds odd trees.
             raise NotUnderstoodError from None
         # The parser rewrites pipes as nested queries, in which a table's alias is lost.
@@ -311,14 +312,13 @@ class ColumnFinder:
     def _may_be_a_table(self, parts: Sequence[Node]) -> bool:
         """Tell whether a path in FROM that starts with an alias could be a table all the same."""
         is_quoted = all(part.args.get("quoted") for part in parts[:2])
-        return self._dialect == "postgres" or (len(parts) <= 3 and (is_quoted or parts[0].name in self._qualifiers))
+        return self._dialect is not GOOGLESQL or (len(parts) <= 3 and (is_quoted or parts[0].name in self._qualifiers))
 
     def _cte_key(self, identifier: Node) -> str:
-        return self._spelling(identifier) if self._dialect == "postgres" else identifier.name.lower()
+        return self._spelling(identifier) if self._dialect is not GOOGLESQL else identifier.name.lower()
 
     def _spelling(self, identifier: Node) -> str:
-        folds = self._dialect == "postgres" and not identifier.args.get("quoted")
-        return identifier.name.lower() if folds else identifier.name
+        return self._dialect.fold_name(identifier.name, quoted=bool(identifier.args.get("quoted")))
 
     def _aliased(self, node: Node, source: _Source) -> _Source:
         columns = node.alias_column_names

@@ -16,6 +16,7 @@ KINDS = {
     "routine": "routine",
     "aggregate": "routine",
     "table": "table",
+    "tables": "table",
     "snapshot table": "table",
     "external table": "table",
     "foreign table": "table",
@@ -31,9 +32,7 @@ KINDS = {
     "domain": "type",
 }
 RELATIONS = ("table", "view", "materialized view")
-_SERIALS = {"smallserial": "smallint", "serial": "integer", "bigserial": "bigint"}  # A CAST knows none of them.
 _WITH_DATA = re.compile(r"(?<=[\s)])with\s++(?:no\s++)?data\s*+\Z")
-_CONSTRAINTS = ("primary key", "foreign key", "constraint", "unique", "check", "exclude using")
 _AFTER_A_TYPE = ("not", "null", "default", "options", "collate", "primary", "references", "constraint", "unique",
                  "check", "generated")  # fmt: skip
 
@@ -50,7 +49,8 @@ class Creation(NamedTuple):
 def read_creation(cursor: Cursor) -> Creation | None:
     """Read from CREATE up to the name. Return ``None`` for what holds no data or code, such as an index."""
     cursor.take()
-    replaces = bool(cursor.accept("or replace"))
+    replaces = bool(cursor.accept("or replace", "or alter"))
+    cursor.skip_modifiers()
     cursor.accept("global", "local")
     is_temporary = bool(cursor.accept("temporary", "temp"))
     cursor.accept("unlogged", "recursive")
@@ -75,12 +75,14 @@ def read_definition(cursor: Cursor) -> Definition:
         return Definition(None, None, columns)
     if cursor.accept("like", "copy", "clone"):
         return Definition(None, None, cursor)
-    cursor.skip_to("as")
+    cursor.skip_to("as", "select")
+    if cursor.token == "select":  # MySQL needs no AS, and adds the query's columns to those in a list.
+        return Definition(None, None if columns else cursor, None)
     if cursor.accept("as replica of"):
         return Definition(None, None, cursor)
     if not cursor.accept("as"):
         return Definition(columns, None, None)
-    clause = _WITH_DATA.search(cursor.source.code, cursor.start, cursor.end) if cursor.source.postgres else None
+    clause = _WITH_DATA.search(cursor.source.code, cursor.start, cursor.end)
     return Definition(columns, Cursor(cursor.source, cursor.start, clause.start()) if clause else cursor, None)
 
 
@@ -104,7 +106,7 @@ def schema_query(definition: Definition) -> str | None:
 def _fields(columns: Cursor) -> list[tuple[str, str]]:
     fields: list[tuple[str, str]] = []
     while columns.token:
-        if columns.accept(*_CONSTRAINTS):
+        if columns.accept(*columns.source.dialect.table_parts):
             columns.skip_to(",")
         else:
             name = _written(columns)
@@ -116,10 +118,6 @@ def _fields(columns: Cursor) -> list[tuple[str, str]]:
 
 def _written(cursor: Cursor) -> str:
     return cursor.source.text[cursor.start : cursor.after]
-
-
-def _type_word(cursor: Cursor) -> str:
-    return (cursor.source.postgres and _SERIALS.get(cursor.token)) or _written(cursor)
 
 
 def _type(cursor: Cursor) -> str:
@@ -135,7 +133,7 @@ def _type(cursor: Cursor) -> str:
         elif token in _AFTER_A_TYPE and words[-1:] not in (["<"], [","]):
             is_type = False
         if is_type and token != "(":
-            words.append("[]" if token == "[" else _type_word(cursor))
+            words.append("[]" if token == "[" else cursor.source.dialect.cast_type(_written(cursor)))
         cursor.skip()
     if depth:
         raise CannotReadError("A type is never closed.")

@@ -7,9 +7,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from airflow_dataplex_lineage.sql.blocks import Mark
-from airflow_dataplex_lineage.sql.model import Scope
-from airflow_dataplex_lineage.sql.naming import Defaults
+from airflow_dataplex_lineage.sql.blocks import Kind
+from airflow_dataplex_lineage.sql.naming import Defaults, Scope
 
 MAX_DEPTH = 200  # BigQuery stops at 50.
 _MAX_PENDING = 50  # Keeps a script that drops one name in thousands of branches linear.
@@ -62,7 +61,7 @@ class _Path(NamedTuple):
 
 @dataclass(eq=False)
 class _Frame:
-    mark: Mark
+    kind: Kind
     label: str
     entry: Defaults
     is_complete: bool  # One of its arms surely runs.
@@ -82,7 +81,7 @@ class Flow:
         self.lost: set[int] = set()
         """Changes that nothing later can make good."""
         self._arms = itertools.count(1)
-        self._frames = [_Frame(Mark.BLOCK, "", defaults, is_complete=True)]
+        self._frames = [_Frame(Kind.BLOCK, "", defaults, is_complete=True)]
 
     @property
     def depth(self) -> int:
@@ -114,21 +113,21 @@ class Flow:
             for frame in self._frames:
                 frame.sets_defaults = True
 
-    def open(self, mark: Mark, label: str = "") -> None:
+    def open(self, kind: Kind, label: str = "") -> None:
         if self.depth > MAX_DEPTH:
             raise TooDeepError
-        surely = mark in (Mark.BLOCK, Mark.DEFINITION)
+        surely = kind in (Kind.BLOCK, Kind.DEFINITION)
         arm = self._frames[-1].arm if surely else next(self._arms)
-        self._frames.append(_Frame(mark, label, self.defaults, is_complete=surely, arm=arm))
+        self._frames.append(_Frame(kind, label, self.defaults, is_complete=surely, arm=arm))
 
-    def next_arm(self, mark: Mark) -> None:
+    def next_arm(self, kind: Kind) -> None:
         """Begin another arm of a branch, or a handler, from what was known before the first."""
         frame = self._frames[-1]
         frame.arms.append(_Path(frame.facts, self.defaults))
         frame.facts, frame.arm = {}, next(self._arms)
-        frame.is_complete |= mark is Mark.LAST_BRANCH and frame.mark is Mark.BRANCH
+        frame.is_complete |= kind is Kind.LAST_BRANCH and frame.kind is Kind.BRANCH
         self.defaults = frame.entry
-        if frame.mark is not Mark.BRANCH:  # A handler starts after any part of the body.
+        if frame.kind is not Kind.BRANCH:  # A handler starts after any part of the body.
             self._meet([frame.arms[0], _Path({}, frame.entry)] if len(frame.arms) == 1 else [_Path({}, frame.entry)])
             self.defaults = frame.entry.either(frame.arms[0].defaults)
 
@@ -141,7 +140,7 @@ class Flow:
         self._meet(paths, was_left=frame.left_at >= 0)
         if frame.left_at >= 0 and frame.sets_defaults:
             self.defaults = self.defaults.either(frame.entry)
-        return frame.mark is Mark.LOOP and frame.sets_defaults and paths[0].defaults != frame.entry
+        return frame.kind is Kind.LOOP and frame.sets_defaults and paths[0].defaults != frame.entry
 
     def _meet(self, paths: list[_Path], *, was_left: bool = False) -> None:
         met: dict[Hashable, Fact] = {}
@@ -170,13 +169,13 @@ class Flow:
 
         def is_aim(frame: _Frame) -> bool:
             if verb in ("return", "raise"):
-                return verb == "return" and frame.mark is Mark.DEFINITION
-            return frame.label == label if label else frame.mark is Mark.LOOP
+                return verb == "return" and frame.kind is Kind.DEFINITION
+            return frame.label == label if label else frame.kind is Kind.LOOP
 
         aim = next(filter(is_aim, reversed(self._frames)), self._frames[0])
         aim.left_at = changes_seen
         for frame in self._frames[self._frames.index(aim) + 1 :]:
-            if frame.mark is Mark.LOOP:
+            if frame.kind is Kind.LOOP:
                 frame.aims.add(aim)
 
     def repeat_jumps(self, changes_seen: int) -> None:

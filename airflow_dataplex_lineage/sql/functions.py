@@ -7,8 +7,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from airflow_dataplex_lineage.sql.dialects import POSTGRES
 from airflow_dataplex_lineage.sql.naming import Defaults, Name
-from airflow_dataplex_lineage.sql.screen import fold, may_hide_a_statement
+from airflow_dataplex_lineage.sql.prefilter import fold, may_hide_a_statement
 from airflow_dataplex_lineage.sql.tokens import CannotReadError, Cursor, Source
 
 _PART = r"(?:`\0*+|\w[\w$]*+)"
@@ -26,7 +27,7 @@ class RiskyFunctions:
 
     def add(self, bare_name: str, name: Name, body: str) -> None:
         """Take note of a function. It may call one that is added later."""
-        called = {path[-1] for path in _calls(Cursor(Source(body, True), 0, len(body)))}
+        called = {path[-1] for path in _calls(Source(body, POSTGRES).cursor())}
         if not (may_hide_a_statement(fold(body)) or any(other in self._risky for other in called)):
             for other in called:
                 self._callers[other].append((bare_name, name))

@@ -1,45 +1,13 @@
 """What goes into the readers, and what comes out."""
 
-# No `from __future__ import annotations`: NamedTuple would compile each one, which doubles the time to import.
+from __future__ import annotations
 
 import enum
 from collections.abc import Callable
+from datetime import datetime
 from typing import NamedTuple
 
-
-class BigQueryScope(NamedTuple):
-    """What completes a short name in GoogleSQL."""
-
-    project: str | None
-    """Runs the job, and completes ``dataset.table``."""
-    dataset: str | None = None
-    """Completes a bare name."""
-    dataset_project: str | None = None
-    """Holds ``dataset``, if ``project`` does not."""
-
-    @classmethod
-    def of(cls, project: str | None, default_dataset: str | None) -> "BigQueryScope":
-        """Read a project's id or number, and a default dataset given as ``dataset`` or ``project.dataset``."""
-        from airflow_dataplex_lineage.errors import InputError  # Here, as every guarded task imports this module.
-        from airflow_dataplex_lineage.names import split_table_id
-
-        parts = split_table_id(default_dataset) if default_dataset else []
-        if default_dataset and len(parts) not in (1, 2):
-            raise InputError(f"Cannot read the default dataset {default_dataset!r}. Give dataset or project.dataset.")
-        return cls(None if (project or "0").isdigit() else project, *reversed(parts))  # A number completes no name.
-
-
-class PostgresScope(NamedTuple):
-    """What completes a short name in PostgreSQL."""
-
-    namespace: str
-    """The connection's OpenLineage namespace, such as ``postgres://host:5432``, after any alias."""
-    database: str
-    schema: str = "public"
-    """Completes a bare name."""
-
-
-Scope = BigQueryScope | PostgresScope
+from airflow_dataplex_lineage.sql.naming import Scope
 
 
 class StoredRoutine(NamedTuple):
@@ -77,6 +45,8 @@ class Change(NamedTuple):
     lingers: bool = False
     """Whether the old object may outlive the script's other breaking changes: it is only renamed, it expires later,
     or its statement may be skipped while they run."""
+    expires_at: datetime | None = None
+    """On an ``expire``: the new expiry, if the text tells it. One no earlier than the present expiry breaks nothing."""
 
 
 class Unreadable(NamedTuple):
@@ -93,7 +63,7 @@ class Script(NamedTuple):
     unreadable: list[Unreadable]
     """Statements that may be breaking."""
     unnamed: list[Unreadable]
-    """Routine changes whose target cannot be named. They are gaps only for a caller that audits routine changes."""
+    """Non-breaking changes whose target cannot be named. They are gaps only for a caller that audits those too."""
     created: dict[str, int]
     """The tables and views that it surely starts afresh: by CREATE, by RENAME, or by CREATE IF NOT EXISTS with
     TRUNCATE. Each has the number of changes that come before that."""

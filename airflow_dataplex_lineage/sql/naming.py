@@ -1,193 +1,159 @@
-"""Complete a name from the defaults in force, which a script can change as it runs."""
+"""Complete a short name from the default database and schema, which a script can change as it runs."""
 
 from __future__ import annotations
 
-import re
-from typing import NamedTuple
+import dataclasses
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
-from airflow_dataplex_lineage.errors import InputError
-from airflow_dataplex_lineage.names import (
-    BigQueryName,
-    build_fqn,
-    canonical,
-    parse_fqn,
-    parse_target,
-    sendable_dataset,
-    split_table_id,
-)
-from airflow_dataplex_lineage.sql.model import BigQueryScope, PostgresScope, Scope
+from airflow_dataplex_lineage.names import build_fqn, canonical, parse_fqn, sendable_dataset
 from airflow_dataplex_lineage.sql.tokens import CannotReadError, Cursor
 
-_SETS_A_DEFAULT = re.compile(r"@@dataset_(?:project_)?id\b")
-_SET_CONFIG = re.compile(r"set_config\s*+\(\s*+'")
+if TYPE_CHECKING:
+    from airflow_dataplex_lineage.sql.dialects import Dialect
+
+_SETS_SCHEMA = ("use schema", "set schema", "set current schema", "set search_path", "alter session set current_schema")
 
 
-class Name(NamedTuple):
+@dataclass(frozen=True)
+class Name:
     """A complete name."""
 
     fqn: str
     partition: str | None = None
+    parts: tuple[str, ...] = field(default=(), compare=False)
 
 
-class BigQueryDefaults(NamedTuple):
-    """The default project and dataset. ``None`` is unset or unknown."""
+class Scope(Protocol):
+    """Where some SQL runs: its dialect, and what completes its short names. A scope is hashable."""
 
-    scope: BigQueryScope
-    job_project: str | None
-    may_have_dataset: bool
+    @property
+    def dialect(self) -> Dialect: ...
+
+    def defaults(self) -> Defaults:
+        """Return the defaults at the start of a script."""
+
+
+class Defaults(Protocol):
+    """The defaults in force at one point of a script."""
+
+    @property
+    def scope(self) -> Scope:
+        """A scope in which a statement from this point can be read by itself."""
+
+    @property
+    def may_have_dataset(self) -> bool:
+        """False if no default is set, so that a bare name can only be a temporary table."""
 
     def names(self, path: list[str], kind: str) -> list[Name]:
-        """Return the one name that a path means."""
-        size = 2 if kind in ("dataset", "database") else 3
-        project, dataset, dataset_project = self.scope
-        full = path
-        if len(path) == 1 and size == 3:
-            if not dataset:
-                raise CannotReadError(f"No default dataset is known for {path[0][:100]!r}. Write dataset.name.")
-            project, full = dataset_project or project, [dataset, *path]
-        if len(full) == size - 1:
-            if not project or project.isdigit():
-                raise CannotReadError(f"No project id is known for {'.'.join(path)[:100]!r}. Set one, or write it out.")
-            full = [project, *full]
-        try:
-            if len(full) == size and all(full):
-                table = full[2] if size == 3 else None
-                target = parse_target(BigQueryName(full[0], full[1], table, "routine" * (kind == "routine")).fqn)
-                return [Name(target.name, target.partition)]
-        except InputError:
-            pass
-        raise CannotReadError(f"{'.'.join(path)[:100]!r} is not the name of a {kind}.")
-
-    def path_of(self, name: Name) -> list[str]:
-        """Undo :meth:`names`."""
-        return parse_fqn(name.fqn)[1]
+        """Return each name that a path could mean, or raise ``CannotReadError``."""
 
     def temporary_name(self, path: list[str]) -> tuple[str | None, bool]:
         """Return the temporary object that a path could mean, and whether it can mean nothing else."""
-        if len(path) == 2 and path[0].upper() == "_SESSION":
-            return path[1], True
-        return path[0] if len(path) == 1 else None, False
 
-    def after(self, statement: Cursor) -> BigQueryDefaults:
+    def after(self, statement: Cursor) -> Defaults:
         """Return the defaults once this statement has run."""
-        if statement.token != "set":
-            return self
-        cursor = statement.copy()
-        cursor.take()
-        code = cursor.source.code
-        equals = code.find("=", cursor.start, cursor.end)
-        variables = _SETS_A_DEFAULT.findall(code, cursor.start, max(equals, 0))
-        if not variables:
-            return self
-        cursor.seek(equals + 1)
-        is_null = bool(cursor.accept("null"))
-        value = cursor.string() if cursor.at_string() else None
-        if cursor.token or len(variables) > 1:
-            value, is_null = None, False
-        defaults = self
-        if "@@dataset_project_id" in variables:
-            defaults = self._replace(scope=self.scope._replace(project=self.job_project if is_null else value))
-        if "@@dataset_id" in variables:
-            *project, dataset = split_table_id(value or "") or [""]
-            scope = BigQueryScope(defaults.scope.project, dataset or None, ".".join(project) or None)
-            defaults = BigQueryDefaults(scope, self.job_project, not is_null)
-        return defaults
 
-    def either(self, other: Defaults) -> BigQueryDefaults:
-        """Return what is known where two paths meet."""
-        assert isinstance(other, BigQueryDefaults)
-        project = self.scope.project if self.scope.project == other.scope.project else None
-        dataset = self.scope[1:] if self.scope[1:] == other.scope[1:] else (None, None)
-        may_have_dataset = self.may_have_dataset or other.may_have_dataset
-        return BigQueryDefaults(BigQueryScope(project, *dataset), self.job_project, may_have_dataset)
+    def either(self, other: Defaults) -> Defaults:
+        """Return what is still known where two branches of the script meet."""
 
-    def inside(self, routine: BigQueryName | None) -> BigQueryDefaults:
-        """Return what is known in a procedure's body: the defaults on which its caller and its home agree."""
-        if routine is None:
-            return self
-        project, dataset, dataset_project = self.scope
-        caller = self._replace(scope=BigQueryScope(project, dataset, dataset_project or project))
-        return caller.either(self._replace(scope=BigQueryScope(routine.project, routine.dataset, routine.project)))
+    def inside(self, routine_fqn: str) -> Defaults:
+        """Return the defaults in the body of a routine that is called from here."""
 
 
-class PostgresDefaults(NamedTuple):
-    """The search path. An empty one is unknown."""
+class GenericScope(NamedTuple):
+    """A connection to any SQL database. Its tables are named ``[database.]schema.table`` within the namespace."""
 
-    connection: PostgresScope
+    namespace: str
+    """The connection's OpenLineage namespace, such as ``mysql://host:3306``, after any alias."""
+    database: str | None
+    """``None`` where names have only two parts, as in MySQL and SQLite."""
+    schema: str | None
+    """Completes a bare name. As in SQLAlchemy, it is the database in MySQL, and ``main`` in SQLite."""
+    dialect: Dialect
+
+    def fqn(self, *parts: str) -> str:
+        """Return the FQN under which lineage records the table or schema with this complete name."""
+        return canonical(sendable_dataset(self.namespace, ".".join(parts)).fqn)
+
+    def parts_of(self, fqn: str) -> list[str] | None:
+        """Undo :meth:`fqn`. Return ``None`` for a name on another server."""
+        system, segments = parse_fqn(fqn)
+        if system == "custom":  # A system that the lineage service does not know, or a name with a dot of its own.
+            server = f"{self.namespace.rstrip('/')}/"
+            return segments[0].removeprefix(server).split(".") if segments[0].startswith(server) else None
+        own_system, (*server_parts, _) = parse_fqn(self.fqn("x"))
+        is_here = system == own_system and segments[: len(server_parts)] == server_parts
+        return segments[len(server_parts) :] if is_here else None
+
+    def defaults(self) -> SchemaDefaults:
+        return SchemaDefaults(self, self.database, (self.schema,) if self.schema else ())
+
+
+@dataclass(frozen=True)
+class SchemaDefaults:
+    """The default database, and the schemas in which a bare name is looked for. They follow ``USE``."""
+
+    connection: GenericScope
+    database: str | None
     search_path: tuple[str, ...]
-    is_local: bool = False  # It ends with the transaction.
-    may_have_dataset: bool = True
+    """Empty if it is not known."""
+
+    may_have_dataset = True
 
     @property
-    def scope(self) -> PostgresScope:
-        return self.connection._replace(schema=self.search_path[0] if self.search_path else "")
+    def scope(self) -> Scope:
+        return self.connection._replace(database=self.database, schema=next(iter(self.search_path), None))
 
     def names(self, path: list[str], kind: str) -> list[Name]:
-        """Return each name that a path could mean: a bare one may be in any schema of the search path."""
-        size = {"database": 1, "dataset": 2}.get(kind, 3)
+        levels = 3 if self.connection.database or len(path) == 3 else 2
+        size = {"database": 1, "dataset": levels - 1}.get(kind, levels)
         if len(path) > size or not all(path):
             raise CannotReadError(f"{'.'.join(path)[:100]!r} is not the name of a {kind}.")
-        paths = [[schema, *path] for schema in self.search_path] if size - len(path) == 2 else [path]
+        paths = [[schema, *path] for schema in self.search_path] if size == levels and len(path) == 1 else [path]
         if not paths:
-            raise CannotReadError(f"The search path is not known for {path[0][:100]!r}. Write schema.name.")
-        full = [parts if len(parts) == size else [self.connection.database, *parts] for parts in paths]
-        return [Name(canonical(sendable_dataset(self.connection.namespace, ".".join(parts)).fqn)) for parts in full]
-
-    def path_of(self, name: Name) -> list[str]:
-        return parse_fqn(name.fqn)[1][-3:]
+            raise CannotReadError(f"The default schema is not known for {path[0][:100]!r}. Write schema.name.")
+        if len(paths[0]) < size:
+            if not self.database:
+                raise CannotReadError(f"The database is not known for {'.'.join(path)[:100]!r}. Write it out.")
+            paths = [[self.database, *parts] for parts in paths]
+        return [Name(self.connection.fqn(*parts), None, tuple(parts)) for parts in paths]
 
     def temporary_name(self, path: list[str]) -> tuple[str | None, bool]:
-        if len(path) == 2 and path[0] == "pg_temp":
-            return path[1], True
-        return path[0] if len(path) == 1 and "pg_temp" not in self.search_path[1:] else None, False
+        if name := self.connection.dialect.temporary_name(path):
+            return name, True
+        return path[0] if len(path) == 1 else None, False
 
-    def after(self, statement: Cursor) -> PostgresDefaults:
+    def after(self, statement: Cursor) -> Self:
         cursor = statement.copy()
-        unknown = PostgresDefaults(self.connection, ())
-        initial = PostgresDefaults(self.connection, (self.connection.schema,))
-        if cursor.accept("reset search_path", "reset all", "discard all"):
-            return initial
-        if cursor.token in ("rollback", "abort") or (self.is_local and cursor.token in ("commit", "end")):
-            return self.either(initial)
-        if _SET_CONFIG.search(cursor.source.code, cursor.start, cursor.end) and "search_path" in cursor.rest().lower():
-            return unknown
-        verb = cursor.accept("set local", "set session", "set")
-        if not verb or not cursor.accept("search_path to", "search_path =", "schema"):
+        if cursor.accept("use role", "use warehouse", "use secondary roles"):
+            return self
+        verb = cursor.accept(*_SETS_SCHEMA, "use database", "use catalog", "use")
+        if not verb:
             return self
         try:
-            schemas = [self._schema(item) for item in cursor.items()]
+            cursor.accept("=", "to")
+            *database, last = [cursor.string()] if cursor.at_string() else cursor.path()
+            cursor.expect_end()
         except CannotReadError:
-            return unknown
-        return PostgresDefaults(self.connection, tuple(s for s in schemas if s != "$user"), verb == "set local")
+            return dataclasses.replace(self, database=self.database if verb in _SETS_SCHEMA else None, search_path=())
+        if verb in _SETS_SCHEMA or database or not self.connection.database:
+            return dataclasses.replace(self, database=database[0] if database else self.database, search_path=(last,))
+        if verb != "use catalog" and self.connection.dialect.use_selects_schema:
+            return dataclasses.replace(self, search_path=(last,))
+        return dataclasses.replace(self, database=last, search_path=())
 
-    def _schema(self, item: Cursor) -> str:
-        if item.accept("default"):
-            return self.connection.schema
-        schema = item.string() if item.at_string() else item.identifier()
-        item.expect_end()
-        if not schema or "{" in schema:
-            raise item.surprise()
-        return schema
+    def either(self, other: Defaults) -> Self:
+        assert isinstance(other, SchemaDefaults)
+        database = self.database if self.database == other.database else None
+        return self if self == other else dataclasses.replace(self, database=database, search_path=())
 
-    def either(self, other: Defaults) -> PostgresDefaults:
-        return self if self == other else PostgresDefaults(self.connection, ())
-
-    def inside(self, routine: BigQueryName | None) -> PostgresDefaults:
+    def inside(self, routine_fqn: str) -> Self:
         return self
 
 
-Defaults = BigQueryDefaults | PostgresDefaults
-
-
-def defaults_of(scope: Scope) -> Defaults:
-    """Return the defaults at the start of a script."""
-    if isinstance(scope, PostgresScope):
-        return PostgresDefaults(scope, (scope.schema,))
-    return BigQueryDefaults(scope, scope.project, bool(scope.dataset))
-
-
 def resource_fqn(kind: str, path: list[str]) -> str:
-    """Name a connection, a reservation or the like, which lives in a location and in no dataset."""
+    """Name a BigQuery connection, reservation or the like, which lives in a location and in no dataset."""
     if kind == "connection" and len(path) == 3:
         return build_fqn("bigquery:connection", *path)
     return f"custom:bigquery/{kind}/{'.'.join(path)}"

@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import re
 
-from airflow_dataplex_lineage.sql.blocks import Mark, Step, steps
+from airflow_dataplex_lineage.sql.blocks import Kind, Segment, segments
 from airflow_dataplex_lineage.sql.columns import ColumnFinder, NotUnderstoodError
 from airflow_dataplex_lineage.sql.creation import read_creation, read_definition
-from airflow_dataplex_lineage.sql.dynamic import executed_text
-from airflow_dataplex_lineage.sql.model import PostgresScope, Query, Scope
-from airflow_dataplex_lineage.sql.naming import defaults_of
+from airflow_dataplex_lineage.sql.dynamic import executed_texts
+from airflow_dataplex_lineage.sql.model import Query
+from airflow_dataplex_lineage.sql.naming import Scope
 from airflow_dataplex_lineage.sql.tokens import HOLE, CannotReadError, Cursor, Source
 from airflow_dataplex_lineage.sql.usage import Usage
 
@@ -22,15 +22,21 @@ _CALL = re.compile(rf"(?<![\w.`\0])(?:(\w++)\s++)?((?:\w++-){{0,8}})({_PART}(?:\
 # After these words, a name and a bracket are a table and its columns.
 _BEFORE_A_TABLE = {"into", "insert", "table", "view", "exists", "function", "procedure", "references", "model"}
 _BUILT_IN = {"safe", "net", "ml", "ai", "keys", "aead", "hll_count", "kll_quantiles", "obj", "bq", "pg_catalog"}
-_READS_NOTHING = {"begin", "commit", "rollback", "leave", "break", "continue", "iterate", "drop", "grant", "revoke"}
+_READS_NOTHING = {"begin", "commit", "rollback", "leave", "break", "continue", "iterate", "drop", "grant", "revoke",
+                  "use"}  # fmt: skip
+
+
+def read_query(text: str, scope: Scope) -> Query:
+    """Parse a query, a view's or routine's body or DDL, or a script, to learn what it reads. No text makes it raise."""
+    return QueryReader(scope).read(text)
 
 
 class QueryReader:
     """Reads one text."""
 
     def __init__(self, scope: Scope) -> None:
-        self._postgres = isinstance(scope, PostgresScope)
-        self._defaults = defaults_of(scope)
+        self._dialect = scope.dialect
+        self._defaults = scope.defaults()
         self._usage = Usage()
         self._temporary: set[str] = set()
         self._depth = 0  # Of blocks.
@@ -43,29 +49,29 @@ class QueryReader:
         return self._usage.as_query()
 
     def _script(self, text: str, nesting: int) -> None:
-        source = Source(text, self._postgres)
+        source = Source(text, self._dialect)
         if source.unclosed is not None or nesting > _MAX_DYNAMIC_DEPTH:
             self._usage.parsed = False
             return
         whole = Cursor(source, 0, len(text))
         # A function's body is one expression, and may begin as a script's CASE does.
         is_expression = whole.token == "case" and ";" not in source.code
-        for step in [Step(Mark.STATEMENT, whole)] if is_expression else steps(source):
+        for segment in [Segment(Kind.STATEMENT, whole)] if is_expression else segments(source):
             try:
-                self._find_routines(step.cursor)
-                if step.mark is Mark.STATEMENT:
-                    self._statement(step.cursor, nesting)
+                self._find_routines(segment.cursor)
+                if segment.kind is Kind.STATEMENT:
+                    self._statement(segment.cursor, nesting)
                 else:
-                    self._control(step)
+                    self._control(segment)
             except (CannotReadError, NotUnderstoodError):
                 self._usage.parsed = False
 
-    def _control(self, step: Step) -> None:
-        cursor = step.cursor
-        self._depth += (step.mark in (Mark.LOOP, Mark.BRANCH, Mark.BLOCK)) - (step.mark is Mark.END)
-        if step.mark is Mark.TEMPLATE:
+    def _control(self, segment: Segment) -> None:
+        cursor = segment.cursor
+        self._depth += (segment.kind in (Kind.LOOP, Kind.BRANCH, Kind.BLOCK)) - (segment.kind is Kind.END)
+        if segment.kind is Kind.TEMPLATE:
             raise NotUnderstoodError
-        if step.mark is not Mark.DEFINITION:
+        if segment.kind is not Kind.DEFINITION:
             self._subqueries(cursor)
 
     def _statement(self, cursor: Cursor, nesting: int) -> None:
@@ -75,9 +81,9 @@ class QueryReader:
             self._create(cursor)
         elif word == "execute":
             self._subqueries(cursor.copy())
-            text = executed_text(cursor)
-            self._usage.parsed &= HOLE not in text
-            self._script(text, nesting + 1)
+            for text in executed_texts(cursor):
+                self._usage.parsed &= HOLE not in text
+                self._script(text, nesting + 1)
         elif word == "export":
             self._export(cursor)
         elif word in ("declare", "set", "assert", "call", "return", "raise"):
@@ -113,7 +119,7 @@ class QueryReader:
 
     def _routine(self, cursor: Cursor) -> None:
         cursor.skip_to("as")
-        if self._postgres:
+        if self._dialect.has_string_bodies:
             raise NotUnderstoodError
         if cursor.accept("as") and not cursor.at_string():  # A string is JavaScript or Python.
             self._parse(cursor.group() if cursor.token == "(" and _ends_in_options(cursor) else cursor)
@@ -140,7 +146,7 @@ class QueryReader:
     def _parse(self, cursor: Cursor) -> None:
         if cursor.has_template():
             raise NotUnderstoodError
-        ColumnFinder(self._usage, self._resolve, self._postgres).read(cursor)
+        ColumnFinder(self._usage, self._resolve, self._dialect).read(cursor)
 
     def _resolve(self, path: list[str]) -> list[str]:
         name, surely = self._defaults.temporary_name(path)

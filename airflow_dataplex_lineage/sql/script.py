@@ -6,20 +6,20 @@ import contextlib
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from airflow_dataplex_lineage.names import bigquery_name
-from airflow_dataplex_lineage.sql.alter import read_alter
-from airflow_dataplex_lineage.sql.blocks import OPENERS, Mark, Step, steps
+from airflow_dataplex_lineage.sql.alter import read_alter, read_rename
+from airflow_dataplex_lineage.sql.blocks import OPENERS, Kind, Segment, segments
 from airflow_dataplex_lineage.sql.creation import read_creation
-from airflow_dataplex_lineage.sql.dynamic import executed_text
+from airflow_dataplex_lineage.sql.dynamic import executed_texts
 from airflow_dataplex_lineage.sql.flow import MAX_DEPTH, TooDeepError
 from airflow_dataplex_lineage.sql.functions import RiskyFunctions
-from airflow_dataplex_lineage.sql.ledger import Ledger
 from airflow_dataplex_lineage.sql.lexing import TEMPLATE
-from airflow_dataplex_lineage.sql.model import PostgresScope, Scope, Script, StoredRoutine, Unreadable
-from airflow_dataplex_lineage.sql.naming import Name, defaults_of
-from airflow_dataplex_lineage.sql.screen import MAX_CHARACTERS, STRAY_PAIRS, fold, may_break, may_hide_a_statement
-from airflow_dataplex_lineage.sql.statements import ROUTINE_READERS, read_create, read_drop, read_select_into
+from airflow_dataplex_lineage.sql.model import Script, StoredRoutine, Unreadable
+from airflow_dataplex_lineage.sql.naming import Name, Scope
+from airflow_dataplex_lineage.sql.prefilter import MAX_CHARACTERS, STRAY_PAIRS, fold, may_break, may_hide_a_statement
+from airflow_dataplex_lineage.sql.recognition import why_not_a_script, why_not_a_statement
+from airflow_dataplex_lineage.sql.statements import NON_BREAKING_READERS, read_create, read_drop, read_select_into
 from airflow_dataplex_lineage.sql.tokens import HOLE, CannotReadError, Cursor, Source
+from airflow_dataplex_lineage.sql.tracker import ChangeTracker
 
 MAX_CALL_DEPTH = 10
 # Procedures that each call the next twice would otherwise take exponential time.
@@ -33,24 +33,48 @@ _NOT_AN_ERROR = ("debug", "log", "info", "notice", "warning")
 _TRANSACTIONS = {"begin": "begin", "start": "begin", "savepoint": "begin", "commit": "commit", "end": "commit",
                  "rollback": "rollback", "abort": "rollback"}  # fmt: skip
 # However such a statement goes on, it is not breaking.
-_HARMLESS_STARTS = {*ROUTINE_READERS, "select", "from", "(", "export", "grant", "revoke", "assert", "analyze",
+_HARMLESS_STARTS = {*NON_BREAKING_READERS, "select", "from", "(", "export", "grant", "revoke", "assert", "analyze",
                     "refresh", "comment", "copy"}  # fmt: skip
-_SYSTEM_PROCEDURES = ("abort_session", "cancel", "refresh_external_metadata_cache", "refresh_materialized_view")
+_BREAKING_READERS = {"drop": read_drop, "alter": read_alter, "rename": read_rename}
 _UNRENDERED = "It holds an unrendered template. Read the rendered SQL."
 
 
-class ScriptReader:
+def find_changes(
+    text: str,
+    scope: Scope,
+    *,
+    procedure_body: Callable[[str], str | None] | None = None,
+    stored_routines: Iterable[StoredRoutine] = (),
+    strict: bool = True,
+    takes_nothing: Callable[[str], bool] = lambda _: False,
+) -> Script:
+    """List what a script destroys, and the statements whose effect cannot be told. No text makes it raise.
+
+    :param procedure_body: Given a routine's FQN, returns its SQL from BEGIN to END, or ``None`` if it has none.
+    :param stored_routines: What a PostgreSQL database holds. Each is followed where the script calls it.
+    :param strict: Report text that is not SQL as unreadable. Turn it off for a statement that is on its way to a
+        database, which will refuse such text itself.
+    :param takes_nothing: Given an FQN, tells whether ``DROP ... CASCADE`` of it can be read as a plain ``DROP``,
+        because the script creates again all that depends on it.
+    """
+    reader = _ScriptReader(ChangeTracker(scope.defaults(), takes_nothing), procedure_body, stored_routines, strict)
+    return reader.read(text)
+
+
+class _ScriptReader:
     """Reads one script."""
 
     def __init__(
         self,
-        scope: Scope,
+        tracker: ChangeTracker,
         procedure_body: Callable[[str], str | None] | None,
-        stored_routines: Iterable[StoredRoutine] = (),
+        stored_routines: Iterable[StoredRoutine],
+        strict: bool,
     ) -> None:
-        self._postgres = isinstance(scope, PostgresScope)
-        self._ledger = Ledger(defaults_of(scope), self._postgres)
-        self._flow = self._ledger.flow
+        self._tracker = tracker
+        self._dialect = tracker.flow.defaults.scope.dialect
+        self._strict = strict
+        self._flow = self._tracker.flow
         self._procedure_body = procedure_body
         self._unreadable: list[Unreadable] = []
         self._bodies: dict[str, list[str | None]] = {}  # Of the routines that the script defines.
@@ -68,38 +92,42 @@ class ScriptReader:
         if len(text) > MAX_CHARACTERS:
             self._give_up(f"The script is longer than {MAX_CHARACTERS:,} characters. Split it.")
         else:
+            source = Source(text, self._dialect)
             try:
-                self._walk(Source(text, self._postgres))
+                self._walk(source)
             except TooDeepError:
-                note = self._give_up if may_break(text) else self._ledger.note_unnamed
+                note = self._give_up if may_break(text, self._dialect) else self._tracker.note_unnamed
                 note(f"Blocks are nested more than {MAX_DEPTH} deep.")
-        ledger = self._ledger
-        return Script(ledger.settle(), list(dict.fromkeys(self._unreadable)), ledger.unnamed, ledger.created())
+            if self._strict and not self._unreadable and (reason := why_not_a_script(source)):
+                self._move_to(source, source.unclosed or 0, 1)
+                self._give_up(reason)
+        tracker = self._tracker
+        return Script(tracker.finish(), list(dict.fromkeys(self._unreadable)), tracker.unnamed, tracker.created())
 
     def _give_up(self, reason: str) -> None:
-        self._unreadable.append(Unreadable(self._ledger.line, reason))
+        self._unreadable.append(Unreadable(self._tracker.line, reason))
 
     def _move_to(self, source: Source, position: int, first_line: int | None) -> None:
         if first_line is not None:
-            self._ledger.line = first_line + source.line_at(position) - 1
+            self._tracker.line = first_line + source.line_at(position) - 1
 
     def _walk(self, source: Source, *, in_body: bool = False, first_line: int | None = 1) -> None:
         """Read a script. With no ``first_line``, all of it counts as being on the line of the calling statement."""
-        self._ledger.trusts_creation &= "{%" not in source.text
+        self._tracker.trusts_creation &= "{%" not in source.text
         floor = self._flow.depth
         opened_at: list[int] = []
-        remaining = steps(source, in_body=in_body)
-        for step in remaining:
-            mark, cursor = step.mark, step.cursor
+        remaining = segments(source, in_body=in_body)
+        for segment in remaining:
+            kind, cursor = segment.kind, segment.cursor
             self._move_to(source, cursor.start, first_line)
-            if mark is Mark.STATEMENT:
+            if kind is Kind.STATEMENT:
                 self._statement(cursor, in_body, first_line)
-            elif mark is Mark.DEFINITION:
+            elif kind is Kind.DEFINITION:
                 self._define(cursor, remaining)
-            elif mark is Mark.TEMPLATE:
+            elif kind is Kind.TEMPLATE:
                 self._template(cursor)
             else:
-                self._control(step, floor, opened_at)
+                self._control(segment, floor, opened_at)
         while self._flow.depth > floor:
             self._flow.close()
         # The quote that is out of place may be an earlier one, so all the text is in doubt.
@@ -107,20 +135,21 @@ class ScriptReader:
             self._move_to(source, source.unclosed, first_line)
             self._give_up("A string, quoted name or comment is never closed, and may hide a statement.")
 
-    def _control(self, step: Step, floor: int, opened_at: list[int]) -> None:
-        self._refuse_strays(step.cursor)
-        self._run_functions(step.cursor)
-        if step.mark in OPENERS:
-            self._flow.open(step.mark, step.label)
-            opened_at.append(len(self._ledger.changes))
-        elif self._flow.depth == floor or step.mark is Mark.CONDITION:
+    def _control(self, segment: Segment, floor: int, opened_at: list[int]) -> None:
+        self._refuse_strays(segment.cursor)
+        self._refuse_opaque_words(segment.cursor)
+        self._run_functions(segment.cursor)
+        if segment.kind in OPENERS:
+            self._flow.open(segment.kind, segment.label)
+            opened_at.append(len(self._tracker.changes))
+        elif self._flow.depth == floor or segment.kind is Kind.CONDITION:
             return
-        elif step.mark is not Mark.END:
-            self._flow.next_arm(step.mark)
+        elif segment.kind is not Kind.END:
+            self._flow.next_arm(segment.kind)
         else:
             first = opened_at.pop()
-            self._flow.repeat_jumps(len(self._ledger.changes))
-            if self._flow.close() and self._ledger.removes_since(first):
+            self._flow.repeat_jumps(len(self._tracker.changes))
+            if self._flow.close() and self._tracker.removes_since(first):
                 self._give_up("The loop changes the default dataset, so its names differ from round to round.")
 
     def _template(self, tag: Cursor) -> None:
@@ -129,41 +158,47 @@ class ScriptReader:
         following = Cursor(tag.source, tag.end, len(tag.source.code)).token
         yields_text = text.startswith("{{") or "include" in text
         leads_to_a_query = following in _HARMLESS_STARTS or following.startswith(TEMPLATE)
-        if following in ("drop", "alter") or (yields_text and not leads_to_a_query):
+        if following in _BREAKING_READERS or (yields_text and (self._strict or not leads_to_a_query)):
             self._give_up(_UNRENDERED)
 
     def _statement(self, cursor: Cursor, in_body: bool, first_line: int | None) -> None:
-        whole, word = cursor.copy(), cursor.token
-        if word != "alter" or not whole.copy().accept(
-            "alter publication", "alter extension"
-        ):  # These only take a table off a list.
+        whole, word, dialect = cursor.copy(), cursor.token, self._dialect
+        if not whole.copy().accept("alter publication", "alter extension"):  # Their DROP TABLE only edits a list.
             self._refuse_strays(Cursor(cursor.source, cursor.after, cursor.end), in_alter=word == "alter")
+        self._refuse_opaque_words(cursor)
         try:
-            if word in ("drop", "alter"):
+            if word in _BREAKING_READERS:
                 if cursor.has_template():
                     raise CannotReadError(_UNRENDERED)
-                (read_drop if word == "drop" else read_alter)(cursor, self._ledger)
+                _BREAKING_READERS[word](cursor, self._tracker)
             elif word == "call":
                 self._call(cursor)
-            elif word == "execute" and (in_body or not self._postgres):
+            elif word == "execute" and (in_body or dialect.has_scripting):
                 self._execute(cursor)
-            elif word == "do" and self._postgres:
+            elif word == "do" and dialect.has_string_bodies:
                 self._do(cursor, first_line)
             else:
                 self._harmless(cursor)
-                if word == "select" and self._postgres and not in_body:
+                if word == "select" and dialect.select_into_creates and not in_body:
                     with contextlib.suppress(CannotReadError):  # A creation that we miss leaves its drop breaking.
-                        read_select_into(whole.copy(), self._ledger)
+                        read_select_into(whole.copy(), self._tracker)
+                if self._strict and not self._call_depth and (reason := why_not_a_statement(whole.copy())):
+                    self._give_up(reason)
         except CannotReadError as error:
             is_template = "{{" in whole.rest() or "{%" in whole.rest()
             self._give_up(f"{word.upper()}: {_UNRENDERED if is_template else error}")
         self._flow.set_defaults(self._flow.defaults.after(whole))
 
+    def _refuse_opaque_words(self, cursor: Cursor) -> None:
+        pattern = self._dialect.opaque_words
+        if pattern and (word := re.compile(rf"\b(?:{pattern})\b").search(cursor.source.code, cursor.start, cursor.end)):
+            self._give_up(f"What {word[0].upper()} does cannot be told from the text. Use DROP or ALTER ... RENAME.")
+
     def _refuse_strays(self, cursor: Cursor, *, in_alter: bool = False) -> None:
         code = cursor.source.code
         for match in _STRAY.finditer(code, cursor.start, cursor.end):
             is_in_a_name = re.match(r"[\w.@]", code[match.start() - 1 : match.start()])
-            if not is_in_a_name and not (in_alter and match[0].endswith("column")):
+            if not is_in_a_name and not (in_alter and match[0].endswith(("column", "foreign"))):
                 self._give_up(f"{' '.join(match[0].upper().split())} stands inside another statement. Add a semicolon.")
                 return
 
@@ -173,36 +208,36 @@ class ScriptReader:
             cursor.take()
             label = cursor.rest().strip("`").lower() if cursor.token != "when" else ""
             if cursor.token not in _NOT_AN_ERROR:
-                self._flow.jump(word, label, len(self._ledger.changes))
-        elif word in _TRANSACTIONS and self._postgres:
-            self._ledger.transaction(_TRANSACTIONS[word])
-        elif word in ROUTINE_READERS:
+                self._flow.jump(word, label, len(self._tracker.changes))
+        elif word in _TRANSACTIONS and self._dialect.has_transactional_ddl:
+            self._tracker.transaction(_TRANSACTIONS[word])
+        elif word in NON_BREAKING_READERS:
             try:
-                ROUTINE_READERS[word](cursor, self._ledger)
+                NON_BREAKING_READERS[word](cursor, self._tracker)
             except CannotReadError as error:
                 if re.search(r"\{[{%]", cursor.source.text[whole.start : cursor.after + 2]):
                     raise
-                self._ledger.note_unnamed(f"{word.upper()}: {error}")
+                self._tracker.note_unnamed(f"{word.upper()}: {error}")
         if word != "create" or not self._remember(whole.copy(), None):
             self._run_functions(whole)
 
-    def _define(self, head: Cursor, remaining: Iterator[Step]) -> None:
+    def _define(self, head: Cursor, remaining: Iterator[Segment]) -> None:
         """Pass over a procedure's body, and keep it in case the script calls it."""
         depth, text = 0, head.source.text
-        step = Step(Mark.DEFINITION, head)
-        for step in remaining:
-            depth += (step.mark in OPENERS) - (step.mark is Mark.END)
+        segment = Segment(Kind.DEFINITION, head)
+        for segment in remaining:
+            depth += (segment.kind in OPENERS) - (segment.kind is Kind.END)
             if depth <= 0:
                 break
-        if depth or step.mark is not Mark.END:
-            if may_break(text[head.start : step.cursor.end]):
+        if depth or segment.kind is not Kind.END:
+            if may_break(text[head.start : segment.cursor.end], self._dialect):
                 self._give_up("The procedure's body is never closed, and may hide a statement.")
             return
-        body = f"{text[head.end : step.cursor.start]} END"
+        body = f"{text[head.end : segment.cursor.start]} END"
         self._refuse_strays(head)
         self._remember(head.copy(), body)
         with contextlib.suppress(CannotReadError):
-            read_create(head, self._ledger)
+            read_create(head, self._tracker)
 
     def _remember(self, head: Cursor, body: str | None) -> bool:
         """Keep the body of a routine that is being defined. Return whether this statement defines one."""
@@ -212,11 +247,12 @@ class ScriptReader:
         with contextlib.suppress(CannotReadError):
             path = head.path()
             name = self._flow.defaults.names(path, "routine")[0]
-            if body is None and self._postgres:
+            if body is None and self._dialect.has_string_bodies:
                 body = _postgres_body(head)
                 self._risky_functions.add(path[-1], name, body or "")
             # PostgreSQL keeps an older routine with other arguments, so there each body may be the one that runs.
-            if self._flow.depth == 1 and not (creation.if_absent or self._postgres or self._flow.last_jump >= 0):
+            may_keep_older = creation.if_absent or self._dialect.has_string_bodies or self._flow.last_jump >= 0
+            if self._flow.depth == 1 and not may_keep_older:
                 self._bodies[name.fqn] = []
             self._bodies.setdefault(name.fqn, []).append(None if body is None or HOLE in body else body)
         return True
@@ -231,10 +267,10 @@ class ScriptReader:
     def _call(self, cursor: Cursor) -> None:
         cursor.take()
         path = cursor.path()
-        if not self._postgres and path[0].lower() == "bq" and path[-1].lower() in _SYSTEM_PROCEDURES:
+        if self._dialect.is_system_procedure(path):
             return
         self._run_functions(cursor)  # In its arguments.
-        names = self._ledger.names(path, "routine") or self._flow.defaults.names(path, "routine")
+        names = self._tracker.names(path, "routine") or self._flow.defaults.names(path, "routine")
         # Where the database has said what it holds, the other schemas of the search path have no such procedure.
         existing = [name for name in names if name in self._stored or name.fqn in self._bodies] if self._stored else []
         for name in existing or names:
@@ -243,7 +279,7 @@ class ScriptReader:
     def _versions_of(self, name: Name) -> list[tuple[str | None, str | None]]:
         """Return each body that a call may run, with the search path that it sets for itself."""
         defined: list[tuple[str | None, str | None]] = [(body, None) for body in self._bodies.get(name.fqn, ())]
-        if defined and self._ledger.fact(name, "routine").is_built:
+        if defined and self._tracker.fact(name, "routine").is_built:
             return defined
         stored = [(routine.body, routine.search_path) for routine in self._stored.get(name, ())]
         return [*defined, *(stored or [(self._procedure_body(name.fqn) if self._procedure_body else None, None)])]
@@ -258,14 +294,13 @@ class ScriptReader:
             if body is None:
                 raise CannotReadError(f"The body of {fqn} is not available, and may hold any statement.")
             self._spend(max(len(body), _LEAST_COST_OF_A_CALL))
-            entry = caller.inside(bigquery_name(fqn))
+            entry = caller.inside(fqn)
             if search_path:
-                setting = f"SET search_path TO {search_path}"
-                entry = entry.after(Cursor(Source(setting, True), 0, len(setting)))
+                entry = entry.after(Source(f"SET search_path TO {search_path}", self._dialect).cursor())
             self._flow.defaults = entry
             self._running.add(fqn)
             try:
-                self._run(body, Mark.DEFINITION if surely and len(versions) == 1 else Mark.BRANCH, in_body=True)
+                self._run(body, Kind.DEFINITION if surely and len(versions) == 1 else Kind.BRANCH, in_body=True)
             finally:
                 self._running.remove(fqn)
                 left = self._flow.defaults
@@ -277,24 +312,25 @@ class ScriptReader:
         if self._allowance < 0:
             raise CannotReadError(f"The procedures that it calls come to over {MAX_CALLED_CHARACTERS:,} characters.")
 
-    def _run(self, text: str, mark: Mark, *, in_body: bool, first_line: int | None = None) -> None:
+    def _run(self, text: str, kind: Kind, *, in_body: bool, first_line: int | None = None) -> None:
         if self._call_depth >= MAX_CALL_DEPTH:
             raise CannotReadError(f"Calls and dynamic SQL are nested more than {MAX_CALL_DEPTH} deep.")
-        if self._postgres and in_body:
+        if self._dialect.has_string_bodies and in_body:
             text = _COMPILER_OPTION.sub("", text)
-        line = self._ledger.line
+        line = self._tracker.line
         self._call_depth += 1
-        self._flow.open(mark)
-        self._walk(Source(text, self._postgres), in_body=in_body, first_line=first_line)
+        self._flow.open(kind)
+        self._walk(Source(text, self._dialect), in_body=in_body, first_line=first_line)
         self._flow.close()
         self._call_depth -= 1
-        self._ledger.line = line
+        self._tracker.line = line
 
     def _execute(self, cursor: Cursor) -> None:
-        text = executed_text(cursor)
-        if HOLE in text and not _is_one_harmless_statement(Source(text, self._postgres)):
+        texts = executed_texts(cursor)
+        if any(HOLE in text and not _is_one_harmless_statement(Source(text, self._dialect)) for text in texts):
             raise CannotReadError("The SQL is built when it runs. Write the statement out, or name its targets.")
-        self._run(text, Mark.BLOCK, in_body=False)
+        for text in texts:
+            self._run(text, Kind.BLOCK if len(texts) == 1 else Kind.BRANCH, in_body=False)
 
     def _do(self, cursor: Cursor, first_line: int | None) -> None:
         cursor.take()
@@ -303,7 +339,7 @@ class ScriptReader:
         body = cursor.string()
         cursor.accept("language plpgsql")
         cursor.expect_end()
-        self._run(body, Mark.DEFINITION, in_body=True, first_line=line)
+        self._run(body, Kind.DEFINITION, in_body=True, first_line=line)
 
 
 def _postgres_body(head: Cursor) -> str | None:
@@ -323,7 +359,7 @@ def _postgres_body(head: Cursor) -> str | None:
 
 
 def _is_one_harmless_statement(source: Source) -> bool:
-    cursor = Cursor(source, 0, len(source.code))
+    cursor = source.cursor()
     is_whole_word = cursor.token == "(" or not source.code.startswith(HOLE, cursor.after)
     # A comment that holds a computed part can end inside it.
     starts_literally = HOLE not in source.text[: cursor.start]

@@ -8,19 +8,19 @@ import re
 import string
 import sys
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from airflow_dataplex_lineage.names import split_table_id
 from airflow_dataplex_lineage.sql.lexing import QUOTED, STRING, TEMPLATE, mask
-from airflow_dataplex_lineage.sql.screen import fold
+from airflow_dataplex_lineage.sql.prefilter import fold
+
+if TYPE_CHECKING:
+    from airflow_dataplex_lineage.sql.dialects import Dialect
 
 #: Stands for a value that dynamic SQL computes when it runs.
 HOLE = "\ufffc"
 
-_TOKEN = re.compile(r"[\s\ufeff]*+((?:[rbe]|rb|br)?'\0*+|[`{]\0*+|@{0,2}\w[\w$]*+|\|\||.|)", re.DOTALL)
+_TOKEN = re.compile(r"[\s\ufeff]*+((?:[rben]|rb|br)?'\0*+|[`{]\0*+|@{0,2}\w[\w$]*+|\|\||.|)", re.DOTALL)
 _WORD = re.compile(r"[^\W\d][\w$]*+")
-# Dashes belong only in a project, but a wrong guess here would name another table.
-_BIGQUERY_PART = re.compile(r"\w[\w$]*+(?:-\w[\w$]*+)*+")
-_NAME_ENDS = re.compile(r"[\s\ufeff(),;*]|\Z")
 _BRACKET = re.compile(r"[()\[\]]")
 _ESCAPE = re.compile(r"\\(?:([0-7]{3})|[xX]([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8})|(.))", re.DOTALL)
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
@@ -42,18 +42,27 @@ def unescape(text: str) -> str:
     return _ESCAPE.sub(character, text)
 
 
-class Source:
-    """A script, and beside it the same characters masked and in lower case."""
+def ascii_lower(name: str) -> str:
+    """Fold a name as PostgreSQL and SQLite do, which leave letters outside ASCII as they are."""
+    return name.translate(_ASCII_LOWER)
 
-    def __init__(self, text: str, postgres: bool) -> None:
+
+class Source:
+    """A script as ``text``, and as ``code``: the same offsets, in lower case, with comments and strings masked."""
+
+    def __init__(self, text: str, dialect: Dialect) -> None:
         self.text = text
-        self.postgres = postgres
-        code, self.unclosed = mask(text, postgres)
+        self.dialect = dialect
+        code, self.unclosed = mask(text, dialect)
         self.code = fold(code)
 
     @functools.cached_property
     def _line_ends(self) -> list[int]:
         return [match.start() for match in re.finditer(r"\r\n?|\n", self.text)]
+
+    def cursor(self) -> Cursor:
+        """Return a cursor over the whole text."""
+        return Cursor(self, 0, len(self.code))
 
     def line_at(self, position: int) -> int:
         return bisect.bisect_left(self._line_ends, position) + 1
@@ -99,13 +108,13 @@ class Cursor:
     def expect(self, *phrases: str) -> str:
         if phrase := self.accept(*phrases):
             return phrase
-        raise self.surprise()
+        raise self.unexpected_token()
 
     def expect_end(self) -> None:
         if self.token:
-            raise self.surprise()
+            raise self.unexpected_token()
 
-    def surprise(self) -> CannotReadError:
+    def unexpected_token(self) -> CannotReadError:
         if not self.token:
             return CannotReadError("It ends too early.")
         return CannotReadError(f"It cannot be parsed at {self.source.text[self.start : self.end][:30]!r}.")
@@ -121,18 +130,12 @@ class Cursor:
 
     def string(self) -> str:
         """Read a string literal's value."""
-        if not self.at_string():
-            raise self.surprise()
+        if not self.at_string() or self.source.unclosed in range(self.start, self.after):
+            raise self.unexpected_token()
         prefix = self.token.partition(STRING)[0]
         literal = self.source.text[self.start + len(prefix) : self.after]
         self.take()
-        if literal[0] == "$":
-            width = literal.index("$", 1) + 1 if "$" in literal[1:] else 1
-            return literal[width:-width]
-        if self.source.postgres:
-            return (unescape(literal[1:-1]) if prefix == "e" else literal[1:-1]).replace("''", "'")
-        body = literal[3:-3] if literal[:3] == literal[0] * 3 else literal[1:-1]
-        return body if "r" in prefix else unescape(body)
+        return self.source.dialect.string_value(prefix, literal)
 
     def at_identifier(self) -> bool:
         return self.token.startswith(QUOTED) or bool(_WORD.fullmatch(self.token))
@@ -140,37 +143,28 @@ class Cursor:
     def identifier(self) -> str:
         """Read one name, spelled as the database stores it."""
         if not self.at_identifier():
-            raise self.surprise()
-        written = self.source.text[self.start : self.after]
-        if self.token.startswith(QUOTED):
-            name = written[1:-1].replace('""', '"') if self.source.postgres else unescape(written[1:-1])
-        else:  # PostgreSQL folds only ASCII letters.
-            name = written.translate(_ASCII_LOWER) if self.source.postgres else written
+            raise self.unexpected_token()
+        written, dialect = self.source.text[self.start : self.after], self.source.dialect
+        quoted = self.token.startswith(QUOTED)
+        name = dialect.fold_name(dialect.unquote_name(written) if quoted else written, quoted=quoted)
         if not name or HOLE in name or "{" in name:
-            raise self.surprise()
+            raise self.unexpected_token()
         self.take()
         return name
 
     def path(self) -> list[str]:
         """Read a dotted name."""
-        parts = []
-        while True:
-            bare = None if self.source.postgres else _BIGQUERY_PART.match(self.source.code, self.start, self.end)
-            end = bare.end() if bare else self.after
-            parts.append(self.source.text[self.start : end] if bare else self.identifier())
-            self.seek(end)
-            if not self.accept("."):
-                break
-            while not self.source.postgres and self.accept("."):
-                pass
-        if not _NAME_ENDS.match(self.source.code, end, self.end):  # Such as a template glued to the name.
-            raise self.surprise()
-        if self.source.postgres:
-            return parts
-        written = re.sub(r"\.\.+", ".", ".".join(parts))
-        if not (parts := split_table_id(written)):
-            raise CannotReadError(f"{written[:100]!r} is not a name.")
+        parts = self.source.dialect.read_path(self)
+        is_glued = self.source.code[self.start - 1 : self.start].strip().strip("\ufeff")
+        if is_glued and self.token not in ("", "(", ")", ",", ";", "*"):
+            raise self.unexpected_token()  # Such as a template that finishes the name.
         return parts
+
+    def skip_modifiers(self) -> None:
+        """Pass the words after a verb that change nothing for us, such as MySQL's ``IGNORE``."""
+        if pattern := self.source.dialect.modifiers:
+            while match := re.compile(rf"(?:{pattern})(?=\s)").match(self.source.code, self.start, self.end):
+                self.seek(match.end())
 
     def skip(self) -> None:
         """Pass one token, or one whole group in brackets."""
@@ -194,7 +188,7 @@ class Cursor:
     def group(self) -> Cursor:
         """Pass a group in round brackets, and return its inside."""
         if self.token != "(":
-            raise self.surprise()
+            raise self.unexpected_token()
         start, end = self.after, self._end_of_group()
         self.seek(end)
         return Cursor(self.source, start, end - 1)

@@ -6,6 +6,7 @@ import functools
 import re
 
 from airflow_dataplex_lineage.names import parse_fqn
+from airflow_dataplex_lineage.sql.loose import legacy_tables
 from airflow_dataplex_lineage.sql.tokens import unescape
 
 _WORD = re.compile(r"\w+")
@@ -15,10 +16,12 @@ _WHOLE_DATASET = re.compile(r"(?:from|join)\s++[\w.`-]{1,2000}+(?<=\.)\*")
 
 
 def identifiers(text: str) -> set[str]:
-    """Return the words and wildcards of a text, in lower case."""
+    """Return the text's words and wildcards (``events_*``) in lower case, those in strings and comments too."""
     if "\\" in text:  # In 'FROM\norders' and `or\x64ers`, the name shows only once the escapes are read.
         text = f"{text} {unescape(text)}"
     lower = text.lower()
+    if "table_" in lower:  # Legacy SQL's TABLE_DATE_RANGE and TABLE_QUERY are wildcards.
+        lower += "".join(f" `{name}`" for name in legacy_tables(lower))
     found = set(_WORD.findall(lower))
     if "*" in lower:
         found.update(_WILDCARD.findall(lower))
@@ -27,8 +30,9 @@ def identifiers(text: str) -> set[str]:
     return found
 
 
-def mentions(words: set[str], fqn: str) -> bool:
-    """Tell whether a text with these identifiers could name the FQN's last part."""
+def mentions(text: str | set[str], fqn: str) -> bool:
+    """Tell, with no parse, whether the text (or its :func:`identifiers`) could name this table, routine or dataset."""
+    words = identifiers(text) if isinstance(text, str) else text
     parts, wildcards, prefix = _keys(fqn)
     if not words.isdisjoint(wildcards):
         return True

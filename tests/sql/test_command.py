@@ -21,7 +21,8 @@ def changes(tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize(
-    ("text", "status"), [("", 0), ("TRUNCATE TABLE d.t", 0), ("CALL d.p()", 3), ("CALL d.p(); DROP TABLE d.t", 1)]
+    ("text", "status"),
+    [("", 3), ("-- nothing yet", 0), ("TRUNCATE TABLE d.t", 0), ("CALL d.p()", 3), ("CALL d.p(); DROP TABLE d.t", 1)],
 )
 def test_the_status_is_that_of_the_worst_finding(changes, text, status):
     assert changes(text)[0] == status
@@ -53,6 +54,22 @@ def test_postgres_tables_are_named_by_a_url_whose_password_is_never_shown(change
     assert changes("DROP TABLE T", *options)[1].startswith(
         "a.sql:1: breaking: drop table postgresql:`db.example:5432`.shop.s.t\n"
     )
+
+
+@pytest.mark.parametrize(
+    ("url", "name"),
+    [("mariadb://db/shop", "mysql:`db:3306`.shop.t"), ("sqlite:///data/a.db", "custom:sqlite:///data/a.db/main.t")],
+)
+def test_the_url_chooses_the_dialect(changes, url, name):
+    assert changes("DROP TABLE `t`", "a.sql", "--database", url)[1].startswith(
+        f"a.sql:1: breaking: drop table {name}\n"
+    )
+
+
+def test_json_gives_a_new_expiry(changes):
+    text = "ALTER TABLE d.t SET OPTIONS (expiration_timestamp = '2099-01-01')"
+    (change,) = json.loads(changes(text, "a.sql", "--project=p", "--format=json")[1])["changes"]
+    assert change["expires_at"] == "2099-01-01T00:00:00+00:00"
 
 
 @pytest.mark.parametrize("form", ["text", "json", "github"])

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from airflow_dataplex_lineage.sql import BigQueryScope, find_changes, may_break
-from airflow_dataplex_lineage.sql.screen import MAX_CHARACTERS
+from airflow_dataplex_lineage.sql.prefilter import MAX_CHARACTERS
 from tests.sql.casebook import BIGQUERY, POSTGRES, cases, short
 
 SAMPLE = Path(__file__).parents[3] / "shared" / "data" / "destructive-sql.json"
-CASES = cases("bigquery_changes.sql") + cases("postgres_changes.sql")
+CASES = cases("bigquery_changes.sql") + cases("postgres_changes.sql") + cases("generic_changes.sql")
 
 
 def described(script):
@@ -37,8 +37,8 @@ def test_case(text, scope, expected):
 @pytest.mark.parametrize(("text", "scope", "expected"), CASES)
 def test_the_quick_look_lets_no_line_of_a_case_slip_past(text, scope, expected):
     for piece in (text, *text.split("\n"), *text.split(";")):
-        script = find_changes(piece, scope)
-        assert may_break(piece) or not (breaking(script) or script.unreadable), piece
+        script = find_changes(piece, scope, strict=False)
+        assert may_break(piece, scope.dialect) or not (breaking(script) or script.unreadable), piece
 
 
 @pytest.mark.skipif(not SAMPLE.exists(), reason="The sample is not on this machine.")

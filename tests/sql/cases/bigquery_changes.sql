@@ -358,7 +358,7 @@ DROP TABLE @name
 --> 8 unreadable
 --> 9 unreadable
 
--- # a template is unreadable only in a destructive statement, or in place of one
+-- # a template is unreadable in a query or a destructive statement, but not as a value
 {{ config(materialized = 'table') }} SELECT {{ params.x }} FROM {{ ref("a") }} WHERE d = '{{ ds }}'; {# DROP TABLE d.t #}
 DROP TABLE d.t_{{ ds_nodash }};
 DROP TABLE `{{ params.project }}.d.t`;
@@ -366,6 +366,7 @@ TRUNCATE TABLE {{ params.table }};
 {{ params.statement }};
 DELETE FROM d.t WHERE day = '{{ ds }}'
 --> 6 routine delete p.d.t
+--> 1 unreadable
 --> 2 unreadable
 --> 3 unreadable
 --> 4 unreadable
@@ -396,5 +397,41 @@ d.p()
 SELECT drop_off, t.drop, call, CASE WHEN a THEN call END FROM d.t;
 FROM d.t |> DROP a |> RENAME b AS c |> CALL d.f(); GRAPH d.g MATCH (n)-[e]->{1,3}(m) RETURN n
 
--- # an ordinary query with a string that is never closed raises no alarm
+-- # an ordinary query with a string that is never closed may have been cut off
 SELECT drop_off, 'call' FROM d.t WHERE a = 'open -- drop duplicates
+--> 1 unreadable
+
+-- # a variable whose values are all harmless is harmless
+DECLARE r STRING DEFAULT 'SELECT 1';
+SET q = FORMAT('SELECT %s FROM d.t', columns); EXECUTE IMMEDIATE q;
+IF x THEN SET r = CONCAT('INSERT d.t SELECT ', y); END IF;
+LOOP SET r = r || FORMAT(' UNION ALL SELECT %d', i); END LOOP;
+EXECUTE IMMEDIATE r
+
+-- # each value of a variable is read, wherever it is set
+DECLARE q, name STRING DEFAULT 'SELECT 1';
+LOOP EXECUTE IMMEDIATE q; SET q = 'DROP TABLE d.a'; END LOOP
+--> 2 breaking drop p.d.a
+
+-- # a variable can hold part of a statement
+DECLARE name STRING DEFAULT 'd.a'; EXECUTE IMMEDIATE 'DROP TABLE ' || name
+--> 1 breaking drop p.d.a
+
+-- # a variable that may hold anything else is unreadable
+DECLARE a, b, c, d, e, f STRING DEFAULT 'SELECT 1';
+SET a = (SELECT q FROM d.queries); EXECUTE IMMEDIATE a;
+SET (b, x) = ('DROP TABLE d.t', 1); EXECUTE IMMEDIATE b;
+EXECUTE IMMEDIATE 'SELECT 1, q FROM d.queries' INTO x, c; EXECUTE IMMEDIATE c;
+CREATE PROCEDURE d.fill(OUT q STRING) BEGIN SELECT 1; END; CALL d.fill(d); EXECUTE IMMEDIATE d;
+SET e = e || '; DROP TABLE d.t'; EXECUTE IMMEDIATE e;
+SET f = x || f; EXECUTE IMMEDIATE f;
+IF x THEN SET parameter = 'SELECT 1'; END IF; EXECUTE IMMEDIATE parameter;
+EXECUTE IMMEDIATE later; SET later = 'SELECT 1'
+--> 2 unreadable
+--> 3 unreadable
+--> 4 unreadable
+--> 5 unreadable
+--> 6 unreadable
+--> 7 unreadable
+--> 8 unreadable
+--> 9 unreadable

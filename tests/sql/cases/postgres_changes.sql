@@ -135,3 +135,12 @@ SELECT 'a\'; DROP TABLE a; SELECT 1 # 2; DROP TABLE b;
 /* /* */ DROP TABLE c; */ SELECT E'\'; DROP TABLE e', $x$ $$; DROP TABLE f $x$, a$b$, $1
 --> 1 breaking drop db.public.a
 --> 1 breaking drop db.public.b
+
+-- # a variable is followed in PL/pgSQL too
+DO $$ DECLARE n int; q text := 'SELECT 1'; r text; BEGIN r := format('ANALYZE %I', t); EXECUTE q; EXECUTE r; END $$;
+DO $$ DECLARE q text; BEGIN q = 'DROP TABLE a'; EXECUTE q; END $$;
+DO $$ DECLARE q text := 'SELECT 1'; BEGIN SELECT s INTO q FROM jobs; EXECUTE q; END $$;
+DO $$ DECLARE q text := 'SELECT 1'; BEGIN FOR q IN SELECT s FROM jobs LOOP EXECUTE q; END LOOP; END $$
+--> 2 breaking drop db.public.a
+--> 3 unreadable
+--> 4 unreadable

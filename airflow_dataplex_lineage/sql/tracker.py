@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import heapq
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from datetime import datetime
 
 from airflow_dataplex_lineage.sql.flow import Fact, Flow, Schema
 from airflow_dataplex_lineage.sql.model import Change, Unreadable
@@ -16,23 +17,26 @@ def _key(name: str, kind: str) -> tuple[str, str]:
     return name, "table" if kind in ("view", "materialized view") else kind
 
 
-class Ledger:
+class ChangeTracker:
     """Records changes. One that takes a name away is breaking unless the script surely brings the name back."""
 
-    def __init__(self, defaults: Defaults, postgres: bool) -> None:
+    def __init__(self, defaults: Defaults, takes_nothing: Callable[[str], bool]) -> None:
         self.flow = Flow(defaults)
         self.line = 1
         self.changes: list[Change] = []
         self.unnamed: list[Unreadable] = []
         self.trusts_creation = True
         """Off once a template has been seen that may leave a statement out."""
-        self._postgres = postgres
+        self._fold_column: Callable[[str], str] = (
+            str if defaults.scope.dialect.has_case_sensitive_columns else str.lower
+        )
+        self._takes_nothing = takes_nothing
         self._restored: dict[int, Schema | None] = {}
         self._expiring: set[str] = set()
         self._columns_changed: set[str] = set()
         self._temporary_names: set[str] = set()
         self._temporary_until_commit: set[str] = set()
-        self._made_good: list[int] = []  # A heap of those in the open transaction.
+        self._made_good: list[int] = []  # A heap of the removals that the open transaction has undone.
         self._savepoint = 0
         self._conditions: list[Hashable] = []  # Of each change.
         self._swapped_in: set[str] = set()
@@ -56,7 +60,7 @@ class Ledger:
     def record(
         self, effect: str, name: Name, kind: str = "table", column: str | None = None, *, cascade: bool = False
     ) -> int:
-        """Record a change, routine for now, and return its number."""
+        """Record a change and return its number. :meth:`finish` decides whether it is breaking."""
         scope = self.flow.defaults.scope
         self._conditions.append(self.flow.condition)
         self.changes.append(
@@ -77,6 +81,7 @@ class Ledger:
             return
         key = _key(name.fqn, kind)
         fact = self.flow[key]
+        cascade = cascade and not self._takes_nothing(name.fqn)
         number = self.record(effect, name, kind, cascade=cascade)
         if cascade and fact.origin:  # PostgreSQL's views follow a table that is renamed, and now go with it.
             self.flow.lost.add(self.record(effect, Name(fact.origin), kind, cascade=True))
@@ -132,8 +137,9 @@ class Ledger:
         """Note that an older table has moved into a schema, so that even a new schema is not safe to drop."""
         self.flow[_key(name.fqn, "dataset")] = self.fact(name, "dataset")._replace(is_new=False, is_touched=True)
 
-    def expire(self, name: Name, kind: str) -> None:
+    def expire(self, name: Name, kind: str, expires_at: datetime | None) -> None:
         number = self.record("expire", name, kind)
+        self.changes[number] = self.changes[number]._replace(expires_at=expires_at)
         self._expiring.add(name.fqn)
         if not self.fact(name, kind).is_new:
             self.flow.lost.add(number)
@@ -159,10 +165,10 @@ class Ledger:
         self._fill(key, Fact(is_new=fact.is_new or not (if_absent or fact.is_touched), is_built=not if_absent))
 
     def _column_key(self, name: Name, column: str) -> Hashable:
-        return name.fqn, "column", column if self._postgres else column.lower()
+        return name.fqn, "column", self._fold_column(column)
 
     def _fill(self, key: Hashable, fact: Fact) -> None:
-        """Note that a name exists from here on, which makes good each removal of it that surely leads here."""
+        """Note that a name exists from here on. An earlier removal of it is undone, unless a jump can skip this."""
         before = self.flow[key]
         if not self.trusts_creation:
             self.flow[key] = before._replace(is_touched=True)
@@ -196,7 +202,7 @@ class Ledger:
         return bool(self._temporary_names) and not self._temporary_names.isdisjoint(re.findall(r"\w+", query))
 
     def transaction(self, verb: str) -> None:
-        """Follow PostgreSQL's transactions, which hold DDL too."""
+        """Follow BEGIN, COMMIT and ROLLBACK, in a dialect where a rollback undoes DDL too."""
         if verb == "rollback":
             while self._made_good and self._made_good[0] < self._savepoint:
                 self.flow.lost.add(heapq.heappop(self._made_good))
@@ -213,8 +219,8 @@ class Ledger:
         emptied = {change.target for change in self.changes if change.effect == "truncate"}
         return {name: at for name, at in self._created_if_absent.items() if name in emptied} | self._created
 
-    def settle(self) -> list[Change]:
-        """Return the changes, each marked breaking or routine."""
+    def finish(self) -> list[Change]:
+        """Return the changes, with ``breaking`` set on those that some path through the script leaves standing."""
         standing = self.flow.finish()
         conditions = {self._conditions[number] for number in standing}
         settled = []

@@ -1,13 +1,20 @@
-"""The quick look that lets a harmless task go on without loading a reader."""
+"""A quick test on the words of some SQL, so that harmless statements never reach the full reader."""
 
 from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from airflow_dataplex_lineage.sql.dialects import Dialect
 
 MAX_CHARACTERS = 16_000_000
 
 # One of these words, at the start of a statement, begins everything that can be breaking.
-_VERBS = ("drop", "alter", "call", "execute", "do")
+_VERBS = ("drop", "alter", "call", "execute", "do", "rename")
 _BEFORE_IN_A_BLOCK = ("begin", "atomic", "then", "else", "do", "loop", "repeat", "declare", "end", "if", "case",
                       "while", "for", "foreach")  # fmt: skip
+# SQL Server needs no semicolons, so these count wherever they stand.
+_OPAQUE_WORDS = ("exec", "sp_rename", "sp_executesql")
 _COMMENTS = ("--", "/*", "#", "{#")
 #: Two words that are no part of any query, so they count wherever they stand.
 STRAY_PAIRS = {
@@ -15,12 +22,14 @@ STRAY_PAIRS = {
              "function", "procedure", "model", "property", "owned"),
     "alter": ("table", "view", "materialized", "schema"),
     "execute": ("immediate",),
+    "rename": ("table",),
 }  # fmt: skip
 
 
-def may_break(text: str, *, or_replace: bool = False) -> bool:
-    """Return ``False`` only if the text, in either dialect, surely holds nothing breaking and nothing unreadable.
+def may_break(text: str, dialect: Dialect | None = None, *, or_replace: bool = False) -> bool:
+    """Return ``False`` only if the text surely holds no breaking statement, and none that could hide one.
 
+    :param dialect: ``None`` tries every dialect.
     :param or_replace: Also return ``True`` if it may hold a ``CREATE OR REPLACE`` or a ``LOAD DATA OVERWRITE``.
     """
     if len(text) > MAX_CHARACTERS or "{{" in text or "{%" in text:
@@ -30,15 +39,18 @@ def may_break(text: str, *, or_replace: bool = False) -> bool:
         return True
     if not may_hide_a_statement(lower):
         return False
-    from airflow_dataplex_lineage.sql.lexing import mask  # Most scripts never get this far.
+    from airflow_dataplex_lineage.sql.dialects import DIALECTS  # Most scripts never get this far.
+    from airflow_dataplex_lineage.sql.lexing import mask
 
-    for postgres in (False, True):
-        code, unclosed = mask(text, postgres)
+    for one in (dialect,) if dialect else DIALECTS:
+        code, unclosed = mask(text, one)
         code = fold(code)
-        # A PostgreSQL routine's body is a string, and a later SELECT may run it.
-        if unclosed is not None or (postgres and (_places(code, "function") or _places(code, "procedure"))):
+        if unclosed is not None or (one.opaque_words and any(_places(code, word) for word in _OPAQUE_WORDS)):
             return True
-        if _has_verb(code, ("", ";") if postgres else ("", ";", *_BEFORE_IN_A_BLOCK)):
+        # A later SELECT may run a body that is in a string.
+        if one.has_string_bodies and (_places(code, "function") or _places(code, "procedure")):
+            return True
+        if _has_verb(code, ("", ";", *_BEFORE_IN_A_BLOCK) if one.has_scripting else ("", ";")):
             return True
     return False
 
@@ -49,7 +61,9 @@ def fold(text: str) -> str:
 
 
 def may_hide_a_statement(lower: str) -> bool:
-    """Tell whether folded text whose strings and comments cannot be told from its code may hold a breaking one."""
+    """Tell whether lower-case text may hold a breaking statement, without telling its strings from its code."""
+    if "/*!" in lower or "/*m!" in lower or any(_places(lower, word) for word in _OPAQUE_WORDS):
+        return True
     return _has_verb(lower, ("", ";", "\n", "\r", "/", "}", "$", "'", '"', *_BEFORE_IN_A_BLOCK), is_masked=False)
 
 

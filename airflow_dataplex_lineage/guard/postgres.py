@@ -40,7 +40,7 @@ def _add(step: Step, text: str, hook: Any, session: Session) -> None:
     scope, catalog = sql.PostgresScope(namespace, info.database or hook.connection.login or "postgres"), None
     try:
         database, path = session.defaults()
-        scope = sql.PostgresScope(namespace, info.database or database, *path[:1])
+        scope = sql.PostgresScope(namespace, info.database or database, path[0] if path else "public")
         if len(path) > 1:  # A bare name may mean a table in any of them.
             schemas = ", ".join('"' + schema.replace('"', '""') + '"' for schema in path)
             text = f"SET search_path TO {schemas}; {text}"

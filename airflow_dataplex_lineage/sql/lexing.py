@@ -25,7 +25,7 @@ _JINJA = {"{{": (TEMPLATE, "}}"), "{%": (TEMPLATE, "%}"), "{#": (COMMENT, "#}")}
 def mask(text: str, dialect: Dialect) -> tuple[str, int | None]:
     """Return masked text of the same length, and where a quote or comment opens that never closes, if one does."""
     find_opener = _openers(dialect.openers).search
-    pieces = []
+    pieces: list[str] = []
     position = 0
     unclosed = None
     while match := find_opener(text, position):

@@ -13,8 +13,8 @@ from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.credentials import connect, is_slow_to_start
 from airflow_dataplex_lineage.delivery.courier import Courier
 from airflow_dataplex_lineage.delivery.entry import Entry
-from airflow_dataplex_lineage.delivery.plain import member, text
 from airflow_dataplex_lineage.delivery.prepare import prepare
+from airflow_dataplex_lineage.delivery.serialization import get_path, text
 from airflow_dataplex_lineage.delivery.spool import own_spools
 from airflow_dataplex_lineage.delivery.tally import Tally
 from airflow_dataplex_lineage.errors import DataplexLineageError, InputError
@@ -87,7 +87,7 @@ class DataplexLineageTransport(Transport):
 
     def _can_wait(self, event: object, entries: Sequence[Entry]) -> bool:
         """A task's START with no links can travel with its end, which halves the cost of slow credentials."""
-        starts_task = text(member(event, "eventType")) == "START" and member(event, "run", "facets", "parent")
+        starts_task = text(get_path(event, "eventType")) == "START" and get_path(event, "run", "facets", "parent")
         return bool(starts_task) and not any(entry.has_links for entry in entries) and is_slow_to_start(self.connection)
 
 
@@ -106,7 +106,7 @@ def _log(event: object, courier: Courier, held: bool) -> None:
     level = logging.WARNING if tally.problems or courier.carried.problems else logging.INFO
     if tally.counts["lost"] or tally.counts["refused"] or tally.counts["invalid"]:
         level = logging.ERROR
-    kind, job = text(member(event, "eventType")) or "static", text(member(event, "job", "name")) or "a dataset"
+    kind, job = text(get_path(event, "eventType")) or "static", text(get_path(event, "job", "name")) or "a dataset"
     log.log(level, "Dataplex lineage: %s event of %.200s: %s", kind, job, " ".join([f"{outcome}.", *details]))
 
 

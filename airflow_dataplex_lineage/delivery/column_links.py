@@ -18,7 +18,7 @@ from airflow_dataplex_lineage.api.links import COPY, TRANSFORM, Link
 from airflow_dataplex_lineage.delivery.entry import COLUMN_LINKS, Entry
 from airflow_dataplex_lineage.delivery.facets import Json
 from airflow_dataplex_lineage.delivery.message import MAX_COLUMN_LINKS, Node
-from airflow_dataplex_lineage.delivery.plain import encode
+from airflow_dataplex_lineage.delivery.serialization import encode
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.names import field_path
 

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from airflow_dataplex_lineage.delivery.plain import encode
+from airflow_dataplex_lineage.delivery.serialization import encode
 
 FORMAT = 1
 #: The kind of entry whose body is an OpenLineage run event.

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from airflow_dataplex_lineage import __version__
-from airflow_dataplex_lineage.delivery.plain import keyed, member, plain, text
+from airflow_dataplex_lineage.delivery.serialization import as_mapping, get_path, text, to_json
 from airflow_dataplex_lineage.names import MAX_FQN_LENGTH
 
 Json = dict[str, Any]
@@ -57,26 +57,26 @@ def facet(key: str, **fields: object) -> Json:
 def opted_in(facets: object, globs: Sequence[str]) -> Json:
     """Copy the facets that the user asked for."""
     found = {}
-    for key, value in keyed(facets).items() if globs else ():
+    for key, value in as_mapping(facets).items() if globs else ():
         if key not in REBUILT and any(fnmatch.fnmatchcase(text(key), glob) for glob in globs):
             with contextlib.suppress(Exception):  # It may hold any object at all, and must not cost the event.
-                found[text(key)] = plain(value)
+                found[text(key)] = to_json(value)
     return {key: value for key, value in found.items() if isinstance(value, dict)}
 
 
 def used(facets: object) -> Json:
     """Copy the run or job facets that the service stores."""
-    found = {key: _only(keyed(facets).get(key), fields) for key, fields in _USED.items()}
-    spark = keyed(facets).get(_SPARK)
-    if properties := _only(member(spark, _SPARK), _SPARK_PROPERTIES):
+    found = {key: _only(as_mapping(facets).get(key), fields) for key, fields in _USED.items()}
+    spark = as_mapping(facets).get(_SPARK)
+    if properties := _only(get_path(spark, _SPARK), _SPARK_PROPERTIES):
         found[_SPARK] = {**_only(spark, _ENVELOPE), _SPARK: properties}
-    return {key: _only(keyed(facets)[key], _ENVELOPE) | fields for key, fields in found.items() if fields}
+    return {key: _only(as_mapping(facets)[key], _ENVELOPE) | fields for key, fields in found.items() if fields}
 
 
 def _only(value: object, fields: Sequence[str]) -> Json:
     if value is None:
         return {}
-    return {field: shorten(found, MAX_FQN_LENGTH) for field in fields if (found := text(member(value, field)))}
+    return {field: shorten(found, MAX_FQN_LENGTH) for field in fields if (found := text(get_path(value, field)))}
 
 
 def shorten(name: str, most: int) -> str:
@@ -97,19 +97,19 @@ def run_id(value: object) -> str:
 
 def job_name(job: object) -> Json:
     """Return a job's namespace and name."""
-    namespace, name = text(member(job, "namespace")) or "default", text(member(job, "name"))
+    namespace, name = text(get_path(job, "namespace")) or "default", text(get_path(job, "name"))
     return {"namespace": shorten(namespace, MAX_FQN_LENGTH), "name": shorten(name, MAX_FQN_LENGTH)}
 
 
 def parent(run_facets: object) -> Json | None:
     """Rebuild the ``parent`` facet, by which the service groups tasks, without the facets that it may nest."""
-    given = member(run_facets, "parent") or member(run_facets, "parentRun")  # Its name in early producers.
+    given = get_path(run_facets, "parent") or get_path(run_facets, "parentRun")  # Its name in early producers.
     reference = _reference(given)
-    return reference and facet("parent", **reference, root=_reference(member(given, "root")))
+    return reference and facet("parent", **reference, root=_reference(get_path(given, "root")))
 
 
 def _reference(given: object) -> Json | None:
-    run, job = run_id(member(given, "run", "runId")), job_name(member(given, "job"))
+    run, job = run_id(get_path(given, "run", "runId")), job_name(get_path(given, "job"))
     return {"run": {"runId": run}, "job": job} if run and job["name"] else None
 
 
@@ -120,8 +120,8 @@ def display_name(wanted: str) -> str:
 
 def gcp_lineage(given: object, owner: Json) -> Json:
     """Name the process after the job that owns it. The origin is ``CUSTOM``: any other is billed as premium."""
-    wanted = text(member(given, "displayName")) or f"{owner['namespace']}:{owner['name']}"
-    origin = text(member(given, "origin", "name")) or _composer_environment() or owner["namespace"]
+    wanted = text(get_path(given, "displayName")) or f"{owner['namespace']}:{owner['name']}"
+    origin = text(get_path(given, "origin", "name")) or _composer_environment() or owner["namespace"]
     return facet(
         "gcp_lineage",
         displayName=display_name(wanted),
@@ -137,19 +137,19 @@ def _composer_environment() -> str:
 def composer(run_facets: object) -> tuple[Json, Json]:
     """Return the run facets and the job facets that describe an Airflow event on Managed Airflow."""
     environment = os.environ.get("COMPOSER_ENVIRONMENT")
-    airflow = member(run_facets, "airflow") or member(run_facets, "airflowDagRun")
-    dag_id = environment and text(member(airflow, "dag", "dag_id") or member(airflow, "dagRun", "dag_id"))
+    airflow = get_path(run_facets, "airflow") or get_path(run_facets, "airflowDagRun")
+    dag_id = environment and text(get_path(airflow, "dag", "dag_id") or get_path(airflow, "dagRun", "dag_id"))
     if not dag_id:
         return {}, {}
     job = facet(
         "gcp_composer_job",
         environmentName=environment,
         dagId=dag_id,
-        airflowVersion=text(member(run_facets, "processing_engine", "version")) or "unknown",
+        airflowVersion=text(get_path(run_facets, "processing_engine", "version")) or "unknown",
         composerVersion=os.environ.get("COMPOSER_VERSION") or "unknown",
-        taskId=text(member(airflow, "task", "task_id")),
-        operator=text(member(airflow, "task", "operator_class")),
+        taskId=text(get_path(airflow, "task", "task_id")),
+        operator=text(get_path(airflow, "task", "operator_class")),
     )
-    dag_run = text(member(airflow, "dagRun", "run_id"))
+    dag_run = text(get_path(airflow, "dagRun", "run_id"))
     run = {"gcp_composer_run": facet("gcp_composer_run", dagRunId=dag_run)} if dag_run else {}
     return run, {"gcp_composer_job": job}

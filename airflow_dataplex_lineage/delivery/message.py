@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from airflow_dataplex_lineage.delivery.entry import RUN_EVENT, Entry
 from airflow_dataplex_lineage.delivery.facets import Json, facet
-from airflow_dataplex_lineage.delivery.plain import encode
+from airflow_dataplex_lineage.delivery.serialization import encode
 from airflow_dataplex_lineage.names import service_fqn
 
 # The service takes 5 MB, but may count its own encoding, which is a little larger than JSON.

@@ -12,7 +12,7 @@ from airflow_dataplex_lineage.delivery import facets
 from airflow_dataplex_lineage.delivery.entry import Entry
 from airflow_dataplex_lineage.delivery.facets import Json
 from airflow_dataplex_lineage.delivery.message import FACET_GROUPS, ColumnLink, Message, Node, fit
-from airflow_dataplex_lineage.delivery.plain import keyed, listed, member, text
+from airflow_dataplex_lineage.delivery.serialization import as_list, as_mapping, get_path, text
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.names import MAX_FQN_LENGTH, Dataset, sendable_dataset
 from airflow_dataplex_lineage.settings import Settings
@@ -42,8 +42,8 @@ def prepare(event: object, settings: Settings) -> Prepared:
     :raises InputError: It is no event, or lacks what every run event needs.
     """
     parent = parent_path(*settings.home())
-    is_static = member(event, "job") or member(event, "dataset")
-    if member(event, "run") is None and is_static and not member(event, "eventType"):
+    is_static = get_path(event, "job") or get_path(event, "dataset")
+    if get_path(event, "run") is None and is_static and not get_path(event, "eventType"):
         return Prepared([], [])
     whole = Message(parent, _head(event, settings), (), ())
     problems: list[str] = []
@@ -51,7 +51,7 @@ def prepare(event: object, settings: Settings) -> Prepared:
     inputs = _nodes(event, "inputs", name, settings, problems)
     outputs = _nodes(event, "outputs", name, settings, problems)
     if inputs and outputs:
-        outputs = _written(outputs, text(member(event, "job", "facets", "sql", "query")))
+        outputs = _written(outputs, text(get_path(event, "job", "facets", "sql", "query")))
     if len(inputs) * len(outputs) > MAX_LINKS:
         raise InputError(
             f"The event has {len(inputs):,} inputs and {len(outputs):,} outputs, which make more than {MAX_LINKS:,} "
@@ -67,24 +67,24 @@ def prepare(event: object, settings: Settings) -> Prepared:
 
 
 def _head(event: object, settings: Settings) -> Json:
-    run_id, job = facets.run_id(member(event, "run", "runId")), facets.job_name(member(event, "job"))
+    run_id, job = facets.run_id(get_path(event, "run", "runId")), facets.job_name(get_path(event, "job"))
     if not (run_id and job["name"]):
         lacking = "job.name" if run_id else "run.runId"
         raise InputError(f"This is no OpenLineage run event: it has no {lacking}. Add it, or remove the event.")
-    event_type = text(member(event, "eventType")).strip().upper() or "OTHER"
+    event_type = text(get_path(event, "eventType")).strip().upper() or "OTHER"
     if event_type not in _EVENT_TYPES:
         raise InputError(f"Unknown eventType {event_type[:40]!r}. Choose from: {', '.join(_EVENT_TYPES)}.")
-    of_run, of_job = member(event, "run", "facets"), member(event, "job", "facets")
+    of_run, of_job = get_path(event, "run", "facets"), get_path(event, "job", "facets")
     run_facets, job_facets = facets.composer(of_run)
     run_facets |= facets.used(of_run) | facets.opted_in(of_run, settings.facets)
     job_facets |= facets.used(of_job) | facets.opted_in(of_job, settings.facets)
     if parent := facets.parent(of_run):
         run_facets["parent"] = parent
-    job_facets["gcp_lineage"] = facets.gcp_lineage(member(of_job, "gcp_lineage"), parent["job"] if parent else job)
+    job_facets["gcp_lineage"] = facets.gcp_lineage(get_path(of_job, "gcp_lineage"), parent["job"] if parent else job)
     return {
         "eventType": event_type,
-        "eventTime": _time(text(member(event, "eventTime"))),
-        "producer": facets.shorten(text(member(event, "producer")), MAX_FQN_LENGTH) or facets.PRODUCER,
+        "eventTime": _time(text(get_path(event, "eventTime"))),
+        "producer": facets.shorten(text(get_path(event, "producer")), MAX_FQN_LENGTH) or facets.PRODUCER,
         "schemaURL": SCHEMA_URL,
         "run": {"runId": run_id, "facets": run_facets},
         "job": job | {"facets": job_facets},
@@ -107,26 +107,26 @@ def _namer(settings: Settings) -> _Namer:
     sendable = functools.cache(lambda namespace, name: sendable_dataset(namespace, name, settings.namespace_aliases))
 
     def name(dataset: object) -> Dataset | None:
-        namespace, given = text(member(dataset, "namespace")), member(dataset, "name")
+        namespace, given = text(get_path(dataset, "namespace")), get_path(dataset, "name")
         return None if given is None or not (namespace or text(given)) else sendable(namespace, text(given))
 
     return name
 
 
 def _nodes(event: object, side: str, name: _Namer, settings: Settings, problems: list[str]) -> list[Node]:
-    given = member(event, side)
-    if given and not listed(given):
+    given = get_path(event, side)
+    if given and not as_list(given):
         problems.append(f"Its {side} are not a list, and were left out. Give a list of datasets.")
     nodes: dict[str, Node] = {}
-    for position, dataset in enumerate(listed(given), 1):
+    for position, dataset in enumerate(as_list(given), 1):
         named = name(dataset)
         if named is None:
             problems.append(f"Item {position} of its {side} was left out. Give it a namespace and a name.")
             continue
         # The service links each input to each output, so a table that is only dropped would gain false links.
-        if text(member(dataset, "facets", "lifecycleStateChange", "lifecycleStateChange")).upper() == "DROP":
+        if text(get_path(dataset, "facets", "lifecycleStateChange", "lifecycleStateChange")).upper() == "DROP":
             continue
-        columns = list(_column_links(member(dataset, "facets", "columnLineage"), name)) if side == "outputs" else []
+        columns = list(_column_links(get_path(dataset, "facets", "columnLineage"), name)) if side == "outputs" else []
         if earlier := nodes.get(named.fqn):
             nodes[named.fqn] = earlier._replace(columns=[*earlier.columns, *columns])
         else:
@@ -145,10 +145,10 @@ def _written(outputs: list[Node], sql: str) -> list[Node]:
 
 
 def _dataset(dataset: object, named: Dataset, name: _Namer, settings: Settings) -> Json:
-    groups = {group: facets.opted_in(member(dataset, group), settings.facets) for group in FACET_GROUPS}
+    groups = {group: facets.opted_in(get_path(dataset, group), settings.facets) for group in FACET_GROUPS}
     symlinks = [
-        {"namespace": other.namespace, "name": other.name, "type": text(member(identifier, "type")) or "TABLE"}
-        for identifier in listed(member(dataset, "facets", "symlinks", "identifiers"))
+        {"namespace": other.namespace, "name": other.name, "type": text(get_path(identifier, "type")) or "TABLE"}
+        for identifier in as_list(get_path(dataset, "facets", "symlinks", "identifiers"))
         if (other := name(identifier)) and other.namespace != "custom"
     ]
     if symlinks:
@@ -158,15 +158,17 @@ def _dataset(dataset: object, named: Dataset, name: _Namer, settings: Settings) 
 
 def _column_links(lineage: object, name: _Namer) -> Iterator[ColumnLink]:
     """Keep names and kinds only: a transformation's description is SQL text."""
-    columns = [(_column(key), member(field, "inputFields")) for key, field in keyed(member(lineage, "fields")).items()]
-    for column, sources in [*columns, (None, member(lineage, "dataset"))]:
-        for source in listed(sources):
+    columns = [
+        (_column(key), get_path(field, "inputFields")) for key, field in as_mapping(get_path(lineage, "fields")).items()
+    ]
+    for column, sources in [*columns, (None, get_path(lineage, "dataset"))]:
+        for source in as_list(sources):
             if named := name(source):
                 field: Json = {"namespace": named.namespace, "name": named.name}
-                field["field"] = _column(member(source, "field"))
-                if steps := listed(member(source, "transformations"))[:_MAX_TRANSFORMATIONS]:
+                field["field"] = _column(get_path(source, "field"))
+                if steps := as_list(get_path(source, "transformations"))[:_MAX_TRANSFORMATIONS]:
                     field["transformations"] = [
-                        {key: _column(member(step, key)) for key in ("type", "subtype") if member(step, key)}
+                        {key: _column(get_path(step, key)) for key in ("type", "subtype") if get_path(step, key)}
                         for step in steps
                     ]
                 yield ColumnLink(named.fqn, column, field)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from airflow_dataplex_lineage.api import native
 from airflow_dataplex_lineage.api.client import LineageApi
 from airflow_dataplex_lineage.delivery.facets import display_name
-from airflow_dataplex_lineage.delivery.plain import plain
+from airflow_dataplex_lineage.delivery.serialization import to_json
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.publishing.steps import items
 
@@ -113,9 +113,9 @@ def _put_process(api: LineageApi, step: Step) -> str:
 def _attributes(step: Step) -> dict[str, Any]:
     if not isinstance(step.attributes or {}, Mapping) or not isinstance(step.sql or "", str):
         raise InputError("Give attributes as a dict, such as {'team': 'finance'}, and sql as one text.")
-    attributes: dict[str, Any] = plain(step.attributes or {})
+    attributes: dict[str, Any] = to_json(step.attributes or {})
     if step.sql:
-        attributes["sql"] = plain(step.sql if len(step.sql) <= MAX_SQL else f"{step.sql[:MAX_SQL]}\n-- (cut short)")
+        attributes["sql"] = to_json(step.sql if len(step.sql) <= MAX_SQL else f"{step.sql[:MAX_SQL]}\n-- (cut short)")
     if len(attributes) > MAX_ATTRIBUTES:
         raise InputError(
             f"A process holds at most {MAX_ATTRIBUTES} attributes, sql included, not {len(attributes)}. "

@@ -19,7 +19,7 @@ _MAX_DEPTH = 20
 _LARGEST_EXACT = 2**53
 
 
-def member(value: Any, *path: str) -> Any:
+def get_path(value: Any, *path: str) -> Any:
     """Follow keys or attributes, and return ``None`` where one is missing."""
     for key in path:
         # Not `isinstance(value, Mapping)`: in a fresh fork, that first walks every mapping class that Airflow has.
@@ -27,12 +27,12 @@ def member(value: Any, *path: str) -> Any:
     return value
 
 
-def listed(value: object) -> list[Any]:
+def as_list(value: object) -> list[Any]:
     """Return the items of a list, and none for anything else."""
     return list(value) if isinstance(value, list | tuple) else []
 
 
-def keyed(value: Any) -> Mapping[Any, Any]:
+def as_mapping(value: Any) -> Mapping[Any, Any]:
     """Return a mapping as it is, and an empty one for anything else."""
     mapping: Mapping[Any, Any] = value if hasattr(value, "keys") else {}
     return mapping
@@ -40,7 +40,7 @@ def keyed(value: Any) -> Mapping[Any, Any]:
 
 def text(value: object) -> str:
     """Return a single value as text that UTF-8 can hold. A missing value, a list or an object gives ``""``."""
-    simple = None if hasattr(value, "keys") or isinstance(value, list | tuple | set | frozenset) else plain(value)
+    simple = None if hasattr(value, "keys") or isinstance(value, list | tuple | set | frozenset) else to_json(value)
     return "" if simple is None or isinstance(simple, dict) else str(simple)
 
 
@@ -49,7 +49,7 @@ def encode(value: object) -> bytes:
     return json.dumps(value, ensure_ascii=False, sort_keys=True, separators=(",", ":")).encode()
 
 
-def plain(value: Any, within: tuple[int, ...] = ()) -> Any:
+def to_json(value: Any, within: tuple[int, ...] = ()) -> Any:
     """Copy any value into what JSON can hold. The copy does not vary between processes, so neither do request ids."""
     if isinstance(value, enum.Enum):
         value = value.value
@@ -63,11 +63,11 @@ def plain(value: Any, within: tuple[int, ...] = ()) -> Any:
     if fields := getattr(type(value), "__attrs_attrs__", None):
         value = {field.name: getattr(value, field.name, None) for field in fields}
     if isinstance(value, Mapping):
-        return {text(key): plain(item, within) for key, item in value.items() if item is not None}
+        return {text(key): to_json(item, within) for key, item in value.items() if item is not None}
     if isinstance(value, list | tuple):
-        return [plain(item, within) for item in value]
+        return [to_json(item, within) for item in value]
     if isinstance(value, set | frozenset):
-        return sorted((plain(item, within) for item in value), key=encode)
+        return sorted((to_json(item, within) for item in value), key=encode)
     return _scalar(value)
 
 
@@ -82,5 +82,5 @@ def _scalar(value: Any) -> object:
         return value.isoformat()
     if isinstance(value, numbers.Number | uuid.UUID | datetime.timedelta | os.PathLike):
         with contextlib.suppress(ValueError):  # Python refuses to print a number of thousands of digits.
-            return plain(str(value))
+            return to_json(str(value))
     return f"<{type(value).__qualname__}>"  # Its repr could hold an address, or a secret.

@@ -77,10 +77,10 @@ def add_script(
     def procedure_body(routine_name: str) -> str | None:
         if connection.settings.evidence == ("lineage",) or not isinstance(scope, sql.BigQueryScope):
             return None
-        from airflow_dataplex_lineage.api.bigquery import Warehouse
+        from airflow_dataplex_lineage.api.bigquery import BigQueryApi
 
         try:
-            return Warehouse(connection).procedure_body(routine_name, Deadline(connection.settings.audit_timeout))
+            return BigQueryApi(connection).procedure_body(routine_name, Deadline(connection.settings.audit_timeout))
         except ServiceError as error:
             request.gaps.append(gap_from(error))
             return None

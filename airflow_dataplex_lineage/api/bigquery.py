@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import threading
 import time
@@ -10,15 +9,24 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 from google.api_core.exceptions import Conflict, GoogleAPICallError
-from google.auth.credentials import AnonymousCredentials
 from google.auth.exceptions import GoogleAuthError
 from google.cloud import bigquery
 
 from airflow_dataplex_lineage.api import bigquery_resources as resources
+from airflow_dataplex_lineage.api.bigquery_replies import UnexpectedReply, unexpected_reply
+from airflow_dataplex_lineage.api.bigquery_resources import Resource
+from airflow_dataplex_lineage.api.bigquery_resources import RunningQuery as RunningQuery
 from airflow_dataplex_lineage.api.bigquery_resources import TableInfo as TableInfo
 from airflow_dataplex_lineage.api.bigquery_resources import Transfer as Transfer
+from airflow_dataplex_lineage.api.bigquery_session import (
+    LOCATION_HEADER,
+    BigQuerySession,
+    credentials_for,
+    emulator_url,
+)
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.failures import grant
@@ -30,16 +38,19 @@ from airflow_dataplex_lineage.settings import missing_setting, values
 
 T = TypeVar("T")
 
-EMULATOR_VARIABLE = "BIGQUERY_EMULATOR_HOST"
-#: The label key on every job of ours. Job history leaves such jobs out.
+#: The label key on every job that this package runs. Such jobs never count as readers.
 OUR_LABEL = "airflow-dataplex-lineage"
 METADATA_VIEWER, RESOURCE_VIEWER = "roles/bigquery.metadataViewer", "roles/bigquery.resourceViewer"
 #: The size of the client's pool of connections.
 CALLS_AT_ONCE = 10
+#: The ``reason`` of the error for a query whose estimate is above ``max_bytes_billed``.
+OVER_BYTES_LIMIT = "bytesBilledLimitExceeded"
 
 _TRANSIENT_REASONS = {"backendError", "internalError", "rateLimitExceeded", "jobRateLimitExceeded", "timeout"}
 _TRANSIENT_REASONS |= {"jobBackendError", "jobInternalError"}
 _STATUS_OF_JOB_ERROR = {"accessDenied": 403, "notFound": 404, "duplicate": 409}
+# A table's id may hold dashes, spaces and any letter. BigQuery refuses those in the id of a model or a routine.
+_MODEL_OR_ROUTINE_ID = re.compile(r"\w+", re.ASCII)
 _PAGE = 1000
 _ROWS_IN_A_PAGE = 50_000
 
@@ -59,8 +70,8 @@ def information_schema(project: str, location: str, view: str) -> str:
         raise ServiceError(f"Cannot search project {project!r} in {location!r}.", str(error)) from None
 
 
-class Warehouse:
-    """The calls that we make to BigQuery. It is lazy and thread-safe, and raises ``ServiceError`` on any failure."""
+class BigQueryApi:
+    """Calls to BigQuery. It connects on first use, is thread-safe, and raises ``ServiceError`` on any failure."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -80,37 +91,44 @@ class Warehouse:
         :param remedy: What to do if access is denied.
         """
         client = self._client(deadline)
-        turns = self._connection.shared("bigquery turns", lambda: threading.Semaphore(CALLS_AT_ONCE))
+        free_connections = self._connection.shared("bigquery connections", lambda: threading.Semaphore(CALLS_AT_ONCE))
 
         def attempt(timeout: float) -> T:
+            if not free_connections.acquire(timeout=timeout):
+                raise ServiceError(f"BigQuery was too slow while {doing}.", "Try again later.", transient=True)
             try:
-                with turns:
-                    return work(client, retry=None, timeout=timeout)
+                return work(client, retry=None, timeout=timeout)
             except GoogleAPICallError as error:
                 raise self._refusal(*_read_error(error), doing, remedy) from error
-            except (OSError, ValueError, GoogleAuthError) as error:  # No answer, or one that is not JSON.
+            except (OSError, GoogleAuthError) as error:
                 cause = f"BigQuery did not answer while {doing}: {error}."
                 raise ServiceError(cause, "Check the network, then try again.", transient=True) from error
+            except InputError:
+                raise
+            except (ValueError, LookupError, TypeError, AttributeError) as error:  # A field is missing or mistyped.
+                raise unexpected_reply("BigQuery", doing, error) from error
+            finally:
+                free_connections.release()
 
         if not deadline.left():
             raise deadline.missed(doing)
         pacer = self._connection.shared("bigquery pacer", lambda: Pacer(None))
-        # The client's timeout is for each read of the socket, and it lengthens some on its own.
+        # The client's timeout covers one read of the socket, so it would never end a reply that trickles in.
         return deadline.run(lambda: with_retries(attempt, deadline.within(CALL_TIMEOUT), pacer), doing)
 
     def describe(self, fqn: str, deadline: Deadline) -> TableInfo | None:
         """Look up a dataset, table, view, model or routine. ``None`` means that BigQuery said "not found"."""
         name = _name(fqn)
         if not name.table:
-            return self._get(bigquery.Client.get_dataset, _dataset(name), resources.dataset_info, name, deadline)
+            # Google's client cannot ask for the view that includes replicas.
+            view = {"datasetView": "BASIC_REPLICA_METADATA_VIEW"}
+            return self._get(name, _dataset(name).path, resources.dataset_info, deadline, view)
         if name.subtype == "routine":
             return self._routine(name, deadline)
-        table = self._get(
-            bigquery.Client.get_table, _dataset(name).table(name.table), resources.table_info, name, deadline
-        )
-        return table or self._get(
-            bigquery.Client.get_model, _dataset(name).model(name.table), resources.model_info, name, deadline
-        )
+        table = self._get(name, _member_path(name, "tables"), resources.table_info, deadline)
+        if table or not _MODEL_OR_ROUTINE_ID.fullmatch(name.table):
+            return table
+        return self._get(name, _member_path(name, "models"), resources.model_info, deadline)
 
     def members(self, fqn: str, deadline: Deadline) -> list[TableInfo] | None:
         """List all that a dataset holds, or the tables of a wildcard or sharded name. ``None``: no such dataset."""
@@ -120,20 +138,17 @@ class Warehouse:
             return None
         home = _name(dataset.name)
         found = {}
-        for item in self._list(bigquery.Client.list_tables, home, deadline):
-            member = home._replace(table=item.table_id).fqn
-            found[member] = TableInfo(
-                member, resources.kind_of(item.table_type), dataset.location, created=item.created
-            )
+        for item in self._list(home, "tables", deadline):
+            member = home._replace(table=item["tableReference"]["tableId"]).fqn
+            kind = resources.kind_of(item.get("type"))
+            found[member] = TableInfo(member, kind, dataset.location, created=resources.created(item))
         if name.table:
             fold = str.lower if dataset.ignores_case else str
             return [info for member, info in found.items() if covers(fold(fqn), fold(member))]
-        for item in self._list(bigquery.Client.list_models, home, deadline):
-            member = home._replace(table=item.model_id).fqn
-            found[member] = TableInfo(member, "model", dataset.location, created=item.created)
-        for item in self._list(bigquery.Client.list_routines, home, deadline):
-            member = home._replace(table=item.routine_id, subtype="routine").fqn
-            found[member] = TableInfo(member, "routine", dataset.location, created=item.created)
+        for kind, subtype in (("model", ""), ("routine", "routine")):
+            for item in self._list(home, f"{kind}s", deadline):
+                member = home._replace(table=item[f"{kind}Reference"][f"{kind}Id"], subtype=subtype).fqn
+                found[member] = TableInfo(member, kind, dataset.location, created=resources.created(item))
         return list(found.values())
 
     def procedure_body(self, fqn: str, deadline: Deadline) -> str | None:
@@ -183,14 +198,14 @@ class Warehouse:
         remedy: str,
         parameters: Mapping[str, Parameter] | None = None,
     ) -> bigquery.QueryJob:
-        """Run SQL to its end, once: labelled as ours, capped in bytes billed, and stopped at the deadline."""
+        """Run SQL once and wait for it. The job has our label, a cap on bytes billed, and the deadline as timeout."""
         config = bigquery.QueryJobConfig(
             labels={OUR_LABEL: "true"},
             maximum_bytes_billed=self._settings.max_bytes_billed,
             query_parameters=[_parameter(*pair) for pair in (parameters or {}).items()],
             job_timeout_ms=max(1000, int(deadline.left() * 1000)),
         )
-        # The id is ours so that a request whose answer was lost does not start a second job.
+        # With an id chosen here, repeating a request whose reply was lost cannot start a second job.
         identity = {"job_id": f"dataplex_lineage_{uuid.uuid4().hex}", "location": _api_location(location)}
 
         def start(client: Any, **how: Any) -> Any:
@@ -227,102 +242,124 @@ class Warehouse:
 
         def read(_: object, **how: Any) -> list[Any]:
             result = job.result(page_size=_ROWS_IN_A_PAGE, job_retry=None, **how)
-            rows = list(result)
-            if len(rows) < (result.total_rows or 0):  # A result that was cut short would read as "no consumers".
-                raise ValueError(f"only {len(rows):,} of {result.total_rows:,} rows came")
+            total, rows = result.total_rows, []
+            for page in result.pages:
+                rows += page
+                if not deadline.left():
+                    raise deadline.missed(doing)
+            if len(rows) != total or result.total_rows != total:
+                raise UnexpectedReply(f"it holds {len(rows):,} rows of {total:,}")
             return rows
 
         return self.call(read, doing, remedy, deadline)
 
     def transfer(self, project: str, location: str, job_id: str, deadline: Deadline) -> Transfer | None:
         """Read one copy or export job. Any other kind of job gives ``None``."""
+        path, query = f"/projects/{project}/jobs/{job_id}", {"location": _api_location(location)}
         return self.call(
-            lambda client, **how: resources.transfer_of(
-                client.get_job(job_id, project, _api_location(location), **how)
-            ),
+            lambda client, timeout, **_: resources.transfer_of(_get_json(client, path, query, timeout)),
             f"reading a copy or export job of {project}",
             grant(project, RESOURCE_VIEWER),
             deadline,
         )
 
-    def transfers(self, project: str, since: datetime, deadline: Deadline) -> Iterator[Transfer]:
+    def transfers(self, project: str, location: str, since: datetime, deadline: Deadline) -> Iterator[Transfer]:
         """Yield a project's copy and export jobs, newest first. This pages through all its jobs."""
-        jobs = self._pages(
-            lambda client, **how: client.list_jobs(
-                project, all_users=True, min_creation_time=since, page_size=_PAGE, **how
-            ),
-            f"listing the jobs of {project}",
-            grant(project, RESOURCE_VIEWER),
-            deadline,
-        )
-        return filter(None, map(resources.transfer_of, jobs))
+        wanted = {"minCreationTime": int(since.timestamp() * 1000)}
+        return self._jobs(project, location, wanted, resources.transfer_of, deadline)
+
+    def running_queries(self, project: str, location: str, deadline: Deadline) -> list[RunningQuery]:
+        """List the queries that a project is running now, however long ago they began.
+
+        :param location: The endpoint to ask, if ``endpoint`` is ``regional``. The global one lists every location.
+        """
+        wanted = {"stateFilter": "running"}
+        return list(self._jobs(project, location, wanted, resources.running_query_of, deadline))
+
+    def _jobs(
+        self,
+        project: str,
+        location: str,
+        wanted: Mapping[str, object],
+        read: Callable[[Resource], T | None],
+        deadline: Deadline,
+    ) -> Iterator[T]:
+        query = {"allUsers": "true", "projection": "full", **wanted}
+        doing, remedy = f"listing the jobs of {project}", grant(project, RESOURCE_VIEWER)
+        return self._pages(f"/projects/{project}/jobs", query, read, doing, remedy, deadline, location)
 
     def _client(self, deadline: Deadline) -> Any:
-        host = os.environ.get(EMULATOR_VARIABLE, "").strip().rstrip("/")
-        credentials = AnonymousCredentials() if host else self._connection.credentials(deadline)
-        options = {"api_endpoint": host if "://" in host else f"http://{host}"} if host else None
-        return self._connection.shared(
-            "bigquery", lambda: bigquery.Client(self.project, credentials, client_options=options)
-        )
+        credentials, url = credentials_for(self._connection, deadline), emulator_url()
+
+        def connect() -> bigquery.Client:
+            regional = self._settings.endpoint == "regional"
+            if regional and not self._settings.location:
+                raise missing_setting("location", "--location")
+            session = BigQuerySession(credentials, self._settings.location if regional else ())
+            options = {"api_endpoint": url} if url else None
+            return bigquery.Client(self.project, credentials, _http=session, client_options=options)
+
+        return self._connection.shared("bigquery", connect)
 
     def _get(
         self,
-        method: Callable[..., Any],
-        reference: object,
-        read: Callable[[Any], TableInfo],
         name: BigQueryName,
+        path: str,
+        read: Callable[[Resource], TableInfo],
         deadline: Deadline,
+        query: Mapping[str, object] | None = None,
     ) -> TableInfo | None:
         try:
             return self.call(
-                lambda client, **how: read(method(client, reference, **how)),
+                lambda client, timeout, **_: read(_get_json(client, path, query or {}, timeout)),
                 f"looking up {name.id}",
                 grant(name.project, METADATA_VIEWER),
                 deadline,
             )
         except ServiceError as error:
-            # A model is asked for only once BigQuery itself has said that there is no such table.
-            if error.status == 404 and (error.reason == "notFound" or read is resources.model_info):
+            if error.status == 404 and error.reason == "notFound":
                 return None
             raise
 
     def _routine(self, name: BigQueryName, deadline: Deadline) -> TableInfo | None:
-        reference = _dataset(name).routine(name.table)
-        routine = self._get(bigquery.Client.get_routine, reference, resources.routine_info, name, deadline)
+        if not _MODEL_OR_ROUTINE_ID.fullmatch(name.table or ""):
+            return None
+        routine = self._get(name, _member_path(name, "routines"), resources.routine_info, deadline)
         dataset = routine and self.describe(BigQueryName(name.project, name.dataset).fqn, deadline)
         return routine._replace(location=dataset.location) if routine and dataset else routine
 
-    def _list(self, method: Callable[..., Any], dataset: BigQueryName, deadline: Deadline) -> Iterator[Any]:
-        try:
-            yield from self._pages(
-                lambda client, **how: method(client, _dataset(dataset), max_results=_PAGE, **how),
-                f"listing {dataset.id}",
-                grant(dataset.project, METADATA_VIEWER),
-                deadline,
-            )
-        except ServiceError as error:
-            # Once its tables have been listed, "not found" means that the dataset holds nothing else.
-            if error.status != 404 or method is bigquery.Client.list_tables:
-                raise
+    def _list(self, dataset: BigQueryName, group: str, deadline: Deadline) -> Iterator[Resource]:
+        doing, remedy = f"listing {dataset.id}", grant(dataset.project, METADATA_VIEWER)
+        return self._pages(f"{_dataset(dataset).path}/{group}", {}, dict, doing, remedy, deadline)
 
-    def _pages(self, start: Callable[..., Any], doing: str, remedy: str, deadline: Deadline) -> Iterator[Any]:
-        """Yield a listing's items. Each page is a call of its own, so a failure repeats only that page."""
-        token = None
+    def _pages(
+        self,
+        path: str,
+        query: Mapping[str, object],
+        read: Callable[[Resource], T | None],
+        doing: str,
+        remedy: str,
+        deadline: Deadline,
+        location: str = "",
+    ) -> Iterator[T]:
+        """Yield what ``read`` makes of each item of a list. A failure repeats only its own page."""
+        query = {**query, "maxResults": _PAGE}
 
-        def next_page(client: Any, **how: Any) -> tuple[list[Any], str | None]:
-            listing = start(client, page_token=token, **how)
-            return list(next(listing.pages)), listing.next_page_token
+        def next_page(client: Any, timeout: float, **_: Any) -> tuple[list[T | None], str | None]:
+            page = _get_json(client, path, query, timeout, location)
+            return [read(item) for item in page.get(path.rpartition("/")[2], [])], page.get("nextPageToken")
 
         while True:
             items, token = self.call(next_page, doing, remedy, deadline)
-            yield from items
+            yield from filter(None, items)
             if not token:
                 return
+            query["pageToken"] = token
 
     def _refusal(self, status: int, reason: str, message: str, doing: str, if_denied: str) -> ServiceError:
         transient = reason in _TRANSIENT_REASONS or status in (408, 429, 500, 502, 503, 504)
-        if reason == "bytesBilledLimitExceeded" or "limit for bytes billed" in message:
-            transient = False
+        if reason == OVER_BYTES_LIMIT or "limit for bytes billed" in message:
+            reason, transient = OVER_BYTES_LIMIT, False
             remedy = (
                 f"Raise max_bytes_billed, now {self._settings.max_bytes_billed:,}, "
                 "or read less with projects or job_history_days."
@@ -345,8 +382,15 @@ class Warehouse:
         return ServiceError(cause, remedy, status=status, reason=reason, transient=transient)
 
 
+def _get_json(client: Any, path: str, query: Mapping[str, object], timeout: float, location: str = "") -> Resource:
+    """Get a resource as BigQuery sends it. The client's own classes leave out fields that an audit needs."""
+    headers = {LOCATION_HEADER: location} if location else None
+    reply: Resource = client._connection.api_request("GET", path, dict(query), headers=headers, timeout=timeout)
+    return reply
+
+
 def _read_error(error: Any) -> tuple[int, str, str]:
-    """Return the status, BigQuery's reason and the message. A proxy's own 404 page has no reason."""
+    """Return the HTTP status, BigQuery's reason and the message."""
     message = re.sub(r"^[A-Z]+ https?://\S+: ", "", error.message)
     reasons = [detail["reason"] for detail in error.errors if isinstance(detail, dict) and "reason" in detail]
     reason = reasons[0] if reasons else "notFound" if message.startswith("Not found: ") else ""
@@ -362,6 +406,10 @@ def _name(fqn: str) -> BigQueryName:
 
 def _dataset(name: BigQueryName) -> Any:
     return bigquery.DatasetReference(name.project, name.dataset)
+
+
+def _member_path(name: BigQueryName, group: str) -> str:
+    return f"{_dataset(name).path}/{group}/{quote(name.table or '', safe='$@')}"
 
 
 def _api_location(location: str) -> str:

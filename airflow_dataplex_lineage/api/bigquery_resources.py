@@ -1,14 +1,16 @@
-"""What we keep of BigQuery's resources, read from the objects of Google's client."""
+"""The parts of BigQuery's REST resources that an audit uses."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from google.cloud import bigquery
+from google.cloud.bigquery import SchemaField
 
 from airflow_dataplex_lineage.names import BigQueryName, canonical, sendable_dataset
+
+Resource = dict[str, Any]
 
 
 class TableInfo(NamedTuple):
@@ -27,6 +29,8 @@ class TableInfo(NamedTuple):
     """The SQL of a view, a materialized view or a routine."""
     ignores_case: bool = False
     """For a dataset: whether its name and its tables' names may be written in any letter case."""
+    replicas: tuple[str, ...] = ()
+    """For a dataset: the locations of its replicas, in lower case."""
 
 
 class Transfer(NamedTuple):
@@ -39,8 +43,22 @@ class Transfer(NamedTuple):
     """Canonical FQNs, as are the sources: a table, or files in Cloud Storage."""
 
 
+class RunningQuery(NamedTuple):
+    """A query job that has not finished."""
+
+    job_id: str
+    location: str
+    principal: str | None
+    labels: dict[str, str]
+    sql: str
+    statement_type: str | None
+    referenced: tuple[str, ...]
+    destination: str | None
+    """As ``project.dataset.table``, as are the referenced tables."""
+
+
 def kind_of(table_type: str | None) -> str:
-    """Put a table's type into the words of :attr:`TableInfo.kind`."""
+    """Return the :attr:`TableInfo.kind` for a table's ``type``, such as ``MATERIALIZED_VIEW``."""
     return (table_type or "table").lower().replace("_", " ")
 
 
@@ -51,9 +69,20 @@ def column_paths(fields: Iterable[Any], parent: str = "") -> Iterator[str]:
         yield from column_paths(field.fields, f"{path}.")
 
 
-def _fqn(table: Any) -> str:
-    name = getattr(table, "table_id", None) or table.model_id
-    return canonical(BigQueryName(table.project, table.dataset_id, name).fqn)
+def created(resource: Resource) -> datetime | None:
+    """Return when a resource was made, if it says."""
+    millis = resource.get("creationTime")
+    return datetime.fromtimestamp(int(millis) / 1000, UTC) if millis else None
+
+
+def _name(reference: Resource) -> BigQueryName:
+    member = reference.get("tableId") or reference.get("modelId") or reference["routineId"]
+    subtype = "routine" if "routineId" in reference else ""
+    return BigQueryName(reference["projectId"], reference["datasetId"], member, subtype)
+
+
+def _fqn(reference: Resource) -> str:
+    return canonical(_name(reference).fqn)
 
 
 def _file_fqn(uri: str) -> str:
@@ -62,37 +91,71 @@ def _file_fqn(uri: str) -> str:
     return canonical(sendable_dataset(f"{scheme}://{bucket}", name).fqn)
 
 
-def dataset_info(dataset: Any) -> TableInfo:
+def dataset_info(dataset: Resource) -> TableInfo:
     """Read a dataset."""
-    name, location = BigQueryName(dataset.project, dataset.dataset_id).fqn, (dataset.location or "").lower()
-    return TableInfo(name, "dataset", location, created=dataset.created, ignores_case=dataset.is_case_insensitive)
+    reference = dataset["datasetReference"]
+    return TableInfo(
+        BigQueryName(reference["projectId"], reference["datasetId"]).fqn,
+        "dataset",
+        dataset["location"].lower(),
+        created=created(dataset),
+        ignores_case=bool(dataset.get("isCaseInsensitive")),
+        replicas=tuple(replica["location"].lower() for replica in dataset.get("replicas", [])),
+    )
 
 
-def table_info(table: Any) -> TableInfo:
+def table_info(table: Resource) -> TableInfo:
     """Read a table or a view."""
-    location, columns = (table.location or "").lower(), tuple(column_paths(table.schema))
-    definition = table.view_query or table.mview_query
-    return TableInfo(_fqn(table), kind_of(table.table_type), location, columns, table.created, definition)
+    fields = map(SchemaField.from_api_repr, table.get("schema", {}).get("fields", []))
+    return TableInfo(
+        _fqn(table["tableReference"]),
+        kind_of(table["type"]),
+        table.get("location", "").lower(),
+        tuple(column_paths(fields)),
+        created(table),
+        (table.get("view") or table.get("materializedView") or {}).get("query"),
+    )
 
 
-def model_info(model: Any) -> TableInfo:
+def model_info(model: Resource) -> TableInfo:
     """Read a model."""
-    return TableInfo(_fqn(model), "model", (model.location or "").lower(), created=model.created)
+    return TableInfo(_fqn(model["modelReference"]), "model", model.get("location", "").lower(), created=created(model))
 
 
-def routine_info(routine: Any) -> TableInfo:
-    """Read a routine. It does not say where it is."""
-    name = BigQueryName(routine.project, routine.dataset_id, routine.routine_id, "routine").fqn
-    body = routine.body if routine.language in (None, "SQL") else None
-    return TableInfo(name, "routine", "", created=routine.created, definition=body)
+def routine_info(routine: Resource) -> TableInfo:
+    """Read a routine. Its location is left empty, because the resource has none."""
+    body = routine.get("definitionBody") if routine.get("language", "SQL") == "SQL" else None
+    return TableInfo(_name(routine["routineReference"]).fqn, "routine", "", created=created(routine), definition=body)
 
 
-def transfer_of(job: Any) -> Transfer | None:
+def transfer_of(job: Resource) -> Transfer | None:
     """Read a copy or an export job. Any other kind of job gives ``None``."""
-    if isinstance(job, bigquery.CopyJob):
-        return Transfer(job.job_id, job.created, tuple(map(_fqn, job.sources)), (_fqn(job.destination),))
-    if isinstance(job, bigquery.ExtractJob):
-        # The API has an older field for a single URI, which the client does not read.
-        uris = job.destination_uris or [job.to_api_repr()["configuration"]["extract"]["destinationUri"]]
-        return Transfer(job.job_id, job.created, (_fqn(job.source),), tuple(map(_file_fqn, uris)))
-    return None
+    configuration = job.get("configuration", {})
+    if copy := configuration.get("copy"):
+        sources, destinations = copy.get("sourceTables") or [copy["sourceTable"]], [_fqn(copy["destinationTable"])]
+    elif export := configuration.get("extract"):
+        sources = [export.get("sourceTable") or export["sourceModel"]]
+        destinations = [_file_fqn(uri) for uri in export.get("destinationUris") or [export["destinationUri"]]]
+    else:
+        return None
+    started = created(job.get("statistics", {})) or datetime.now(UTC)
+    return Transfer(job["jobReference"]["jobId"], started, tuple(map(_fqn, sources)), tuple(destinations))
+
+
+def running_query_of(job: Resource) -> RunningQuery | None:
+    """Read an unfinished query job. A finished job, or one of another kind, gives ``None``."""
+    configuration = job.get("configuration", {})
+    if "query" not in configuration or (job.get("state") or job["status"]["state"]) == "DONE":
+        return None
+    query, statistics = configuration["query"], job.get("statistics", {}).get("query", {})
+    written = query.get("destinationTable") or statistics.get("ddlTargetTable")
+    return RunningQuery(
+        job["jobReference"]["jobId"],
+        job["jobReference"]["location"].lower(),
+        job.get("user_email"),
+        dict(configuration.get("labels") or {}),
+        query["query"],
+        statistics.get("statementType"),
+        tuple(_name(table).id for table in statistics.get("referencedTables", [])),
+        _name(written).id if written else None,
+    )

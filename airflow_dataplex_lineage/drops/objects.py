@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from google.api_core.exceptions import NotFound
 from google.cloud import bigquery
 
-from airflow_dataplex_lineage.api.bigquery import CALLS_AT_ONCE, Warehouse
+from airflow_dataplex_lineage.api.bigquery import CALLS_AT_ONCE, BigQueryApi
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.failures import grant
@@ -36,7 +36,7 @@ class Objects:
     """Datasets, tables, views, routines and models. Failures raise :class:`ServiceError`."""
 
     def __init__(self, connection: Connection) -> None:
-        self._warehouse = Warehouse(connection)
+        self._warehouse = BigQueryApi(connection)
 
     def get(self, name: BigQueryName, kind: str = "table") -> Resource | None:
         """Return a resource, or ``None`` if BigQuery itself says that there is none."""

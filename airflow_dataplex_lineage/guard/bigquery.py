@@ -80,9 +80,9 @@ def _compare(step: Step, table: str, shape: Mapping[str, Any], scope: sql.BigQue
     if not any(shape.get(key) for key in ("query", "schema", "sourceTable", "sourceTables")):
         step.note_not_compared(table, "they are not known until the job runs")
         return
-    from airflow_dataplex_lineage.api.bigquery import Warehouse
+    from airflow_dataplex_lineage.api.bigquery import BigQueryApi
 
-    warehouse = Warehouse(step.connection_as_task(step.project or name.project))
+    warehouse = BigQueryApi(step.connection_as_task(step.project or name.project))
     deadline = Deadline(step.settings.audit_timeout)
     try:
         live = warehouse.describe(table, deadline)

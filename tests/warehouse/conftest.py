@@ -1,6 +1,6 @@
 import pytest
 
-from airflow_dataplex_lineage.api.bigquery import Warehouse
+from airflow_dataplex_lineage.api.bigquery import BigQueryApi
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.impact.warehouse import BigQueryEvidence
@@ -16,10 +16,24 @@ def shop(bigquery):
 
 @pytest.fixture
 def warehouse(bigquery):
-    return Warehouse(Connection(Settings.resolve()))
+    return BigQueryApi(Connection(Settings.resolve()))
 
 
 @pytest.fixture
 def evidence(bigquery):
     """Start an audit's evidence with these settings."""
     return lambda seconds=280, **settings: BigQueryEvidence(Connection(Settings.resolve(**settings)), Deadline(seconds))
+
+
+@pytest.fixture
+def impact(shop, command):
+    def run(*words, target="shop.raw.orders"):
+        finished = command("impact", *([target] if target else []), *words, "--format", "json")
+        assert finished.status == {"clear": 0, "blocked": 1, "unknown": 3}[finished.json["verdict"]]
+        return finished.json
+
+    return run
+
+
+def outcome(report):
+    return report["verdict"], [row["name"].removeprefix("bigquery:") for row in report["consumers"]]

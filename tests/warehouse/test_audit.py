@@ -4,22 +4,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.warehouse.conftest import outcome
+
 SELECT = "SELECT id FROM shop.raw.orders"
 READER = "reader:query/analyst@example.com"
-
-
-@pytest.fixture
-def impact(shop, command):
-    def run(*words, target="shop.raw.orders"):
-        finished = command("impact", *([target] if target else []), *words, "--format", "json")
-        assert finished.status == {"clear": 0, "blocked": 1, "unknown": 3}[finished.json["verdict"]]
-        return finished.json
-
-    return run
-
-
-def outcome(report):
-    return report["verdict"], [row["name"].removeprefix("bigquery:") for row in report["consumers"]]
 
 
 def test_an_unused_table_is_clear_and_the_report_says_what_was_searched(shop, impact):
@@ -160,10 +148,10 @@ def test_a_typo_is_unknown_but_a_repeated_drop_goes_ahead(shop, impact, tmp_path
     assert impact("--sql", script, target=None)["verdict"] == "clear"
 
 
-def test_a_denied_project_or_the_byte_cap_is_unknown(shop, impact):
+def test_a_denied_project_or_the_byte_cap_is_unknown(shop, monkeypatch, impact):
     shop.deny("bi", "jobs.listAll")
     assert impact("--projects", "shop,bi")["verdict"] == "unknown"
-    shop.jobs.bytes_billed = 2**40
+    monkeypatch.setenv("AIRFLOW__DATAPLEX_LINEAGE__MAX_BYTES_BILLED", "1000")
     report = impact()
     assert report["verdict"] == "unknown"
     assert all("max_bytes_billed" in gap["remedy"] for gap in report["gaps"])

@@ -1,4 +1,4 @@
-"""``Warehouse``: Google's client with deadlines, bounded retries and errors that name a remedy."""
+"""``BigQueryApi``: Google's client with deadlines, bounded retries and errors that name a remedy."""
 
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -8,7 +8,7 @@ import sqlglot
 from hypothesis import given
 from hypothesis import strategies as st
 
-from airflow_dataplex_lineage.api.bigquery import OUR_LABEL, Warehouse, information_schema, quoted
+from airflow_dataplex_lineage.api.bigquery import OUR_LABEL, BigQueryApi, information_schema, quoted
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.errors import InputError, ServiceError
@@ -115,7 +115,7 @@ def test_a_server_that_never_answers_is_left_at_the_deadline(shop, warehouse):
 
 def test_a_statement_whose_answer_was_lost_runs_once(shop, warehouse):
     shop.fail("jobs.insert", times=1, after=True)
-    rows(warehouse, "INSERT INTO shop.raw.orders (id) VALUES (2)")
+    warehouse.run("INSERT INTO shop.raw.orders (id) VALUES (2)", "us", soon(), doing="testing", remedy="")
     assert len(shop.rows("shop.raw.orders")) == 2
 
 
@@ -149,7 +149,7 @@ def test_a_dry_run_gives_the_columns_and_changes_nothing(shop, warehouse):
 
 def test_without_a_project_the_error_names_the_setting(bigquery):
     with pytest.raises(InputError, match="project_id"):
-        Warehouse(Connection(Settings())).describe(ORDERS, soon())
+        BigQueryApi(Connection(Settings())).describe(ORDERS, soon())
 
 
 @given(st.text("ab `\\'\n;-", min_size=1))

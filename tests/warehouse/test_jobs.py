@@ -128,7 +128,7 @@ def test_among_many_projects_only_those_that_read_the_tables_under_a_view_are_op
 def test_a_reader_of_a_view_that_cannot_be_ruled_out_is_in_doubt(shop, evidence):
     shop.view("shop.mart.v", SELECT)
     shop.deny("secret")
-    shop.deny("bi", "jobs.listAll")
+    shop.fail("`bi`.`region-us`", "accessDenied")
     shop.job("SELECT id FROM secret.d.w", reads=["shop.raw.orders"], user="hidden")
     shop.job("SELECT id FROM w", reads=["shop.raw.orders"], user="bare")
     shop.job("SELECT id FROM orders", reads=["shop.raw.orders"], user="table")
@@ -144,7 +144,7 @@ def test_callers_of_a_routine_are_found_by_their_sql_and_unread_sql_is_a_gap(sho
     shop.job("SELECT shop.mart.f()", reads=[], project="bi")
     routine = "bigquery:routine:shop.mart.f"
     assert readers(evidence().jobs([routine]), routine).keys() == {READER}
-    shop.deny("bi", "jobs.listAll")
+    shop.fail("`bi`.`region-us`", "accessDenied")
     assert "resourceViewer" in evidence().jobs([routine]).gaps[0].remedy
 
 
@@ -188,7 +188,7 @@ def test_a_column_audit_reads_each_distinct_sql(shop, evidence, projects):
 
 def test_sql_that_is_denied_or_past_the_limit_clears_no_one(shop, evidence):
     shop.job(SELECT, project="bi")
-    shop.deny("bi", "jobs.listAll")
+    shop.fail("`bi`.`region-us`", "accessDenied")
     assert readers(evidence().jobs([ORDERS], [ORDERS]))[READER].use_of is None
     shop.many_jobs(MOST_TEXTS + 1, dataset="shop.big", tables=1, users=MOST_TEXTS + 1)
     shop.engine.db.execute("UPDATE job_history SET query = 'SELECT id FROM shop.big.t0' WHERE job_id LIKE 'bulk%'")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from airflow_dataplex_lineage.api.bigquery import Warehouse
+from airflow_dataplex_lineage.api.bigquery import BigQueryApi
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.impact.evidence import Findings
@@ -26,7 +26,7 @@ class BigQueryEvidence:
     """
 
     def __init__(self, connection: Connection, deadline: Deadline) -> None:
-        self._catalog = Catalog(Warehouse(connection), connection.settings, deadline)
+        self._catalog = Catalog(BigQueryApi(connection), connection.settings, deadline)
         self._views = ViewSearch(self._catalog)
         self._jobs = JobSearch(self._catalog)
 

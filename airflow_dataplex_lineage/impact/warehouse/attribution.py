@@ -9,7 +9,7 @@ from typing import Any
 
 from airflow_dataplex_lineage.impact.warehouse.catalog import Catalog
 from airflow_dataplex_lineage.impact.warehouse.definitions import Definitions
-from airflow_dataplex_lineage.impact.warehouse.history import VARYING, fqn_of
+from airflow_dataplex_lineage.impact.warehouse.history import UPKEEP, VARYING, fqn_of
 from airflow_dataplex_lineage.impact.warehouse.matching import (
     UNKNOWN_DATASET,
     Match,
@@ -61,7 +61,9 @@ class Attribution:
 
     def prepare(self, rows: Iterable[Any]) -> None:
         """Fetch, side by side, the present SQL of the views that these jobs created."""
-        created = (fqn_of(row.destination) for row in rows if row.statement_type in _DEFINES_A_VIEW)
+        created = (
+            fqn_of(row.destination) for row in rows if row.statement_type in _DEFINES_A_VIEW or row.id_mark == UPKEEP
+        )
         self._definitions.load(filter(None, created))
 
     def count(self, row: Any, match: Match, use_of: UseOf | None = None) -> None:
@@ -69,7 +71,10 @@ class Attribution:
         actor, written = actor_of(row), fqn_of(row.destination)
         if not actor or (written and match.table in (written, *(own.table for own in self._wanted.match(written)))):
             return
-        if _MAINTENANCE.match(row.statement_type or ""):
+        if row.id_mark == UPKEEP:
+            if written and self._is_readable(written):
+                self._follow(written)  # The refresh is no reader, but it leads to a materialized view that is one.
+        elif _MAINTENANCE.match(row.statement_type or ""):
             if not written:
                 self._tally.wrote(match.table, actor, row.jobs, row.last_seen)
         elif written and row.statement_type in _DEFINES_A_VIEW and self._is_readable(written):
@@ -81,11 +86,11 @@ class Attribution:
 
     def count_write(self, row: Any) -> None:
         """Count jobs that write a wanted table."""
-        if actor := actor_of(row):
+        if row.id_mark != UPKEEP and (actor := actor_of(row)):
             for match in self._wanted.match(fqn_of(row.destination) or ""):
                 self._tally.wrote(match.table, actor, row.jobs, row.last_seen)
 
-    def count_texts(self, rows: Iterable[Any]) -> None:
+    def count_texts(self, rows: Iterable[Any], *, follow_views: bool = False) -> None:
         """Count distinct SQL texts. It raises ``ServiceError`` at the deadline."""
         queries: dict[tuple[str, str], Query] = {}
         pending = []
@@ -107,11 +112,22 @@ class Attribution:
                 queries[shape] = parse(text, row.project, UNKNOWN_DATASET)
             pending.append((row, queries[shape], named))
         self.prepare(row for row, _, _ in pending)
-        if self._by_sql:
+        if self._by_sql or follow_views:
             self._definitions.load(name for query in queries.values() for name in names_in(query))
         for row, query, named in pending:
             count = self._count_calls if row.statement_type == "SCRIPT" else self._count_text
             count(row, query, named)
+
+    def count_running(self, rows: Iterable[Any]) -> None:
+        """Count the running queries that write, refer to or name a wanted table, or read the tables under it."""
+        relevant = []
+        for row in rows:
+            self.count_write(row)
+            sources = [fqn_of(source) or "" for source in row.sources.split(",")]
+            # With no referenced tables to go by, only its SQL shows whether it reads through a view.
+            if self._by_sql or not row.sources or any(map(self._wanted.match, sources)) or self._named_in(row.sql_text):
+                relevant.append(row)
+        self.count_texts(relevant, follow_views=True)
 
     def _count_calls(self, row: Any, query: Query, named: list[str]) -> None:
         """A script's children tell of everything but its calls."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from airflow_dataplex_lineage.api.bigquery import CALLS_AT_ONCE, TableInfo, Warehouse
+from airflow_dataplex_lineage.api.bigquery import CALLS_AT_ONCE, BigQueryApi, TableInfo
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.impact.result import Gap
@@ -59,7 +59,7 @@ def single_objects(fqns: Iterable[str]) -> dict[str, BigQueryName]:
 class Catalog:
     """What one audit knows of BigQuery's objects. Two threads may ask for one name, which costs a call at worst."""
 
-    def __init__(self, warehouse: Warehouse, settings: Settings, deadline: Deadline) -> None:
+    def __init__(self, warehouse: BigQueryApi, settings: Settings, deadline: Deadline) -> None:
         self.warehouse = warehouse
         self.settings = settings
         self.deadline = deadline
@@ -106,8 +106,9 @@ class Catalog:
         return self.describe({dataset_of(name) for name in names if not name.dataset.startswith("_")})
 
     def regions(self, names: Iterable[BigQueryName]) -> list[str]:
-        """Return where readers of these tables may be: their datasets' locations, and the configured ones."""
-        found = {info.location for info in self.datasets(names).values() if isinstance(info, TableInfo)}
+        """Return where readers of these tables may be: where their datasets or replicas are, and the setting."""
+        datasets = [info for info in self.datasets(names).values() if isinstance(info, TableInfo)]
+        found = {location for info in datasets for location in (info.location, *info.replicas)}
         return sorted({*found, *self.target_locations, *self.settings.location} - {""})
 
 

@@ -45,7 +45,13 @@ def confirm(catalog: Catalog, targets: Sequence[Target]) -> Confirmed:
     found.targets = list(dict.fromkeys(found.targets))
     found.gaps = list(dict.fromkeys(found.gaps))
     known = [*found.info.values(), *datasets.values()]
-    found.locations = {info.location for info in known if isinstance(info, TableInfo) and info.location}
+    found.locations = {
+        location
+        for info in known
+        if isinstance(info, TableInfo)
+        for location in (info.location, *info.replicas)
+        if location
+    }
     catalog.target_locations |= found.locations
     catalog.target_projects |= {name.project for target in found.targets if (name := bigquery_name(target.name))}
     return found

@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from airflow_dataplex_lineage.api.bigquery import OUR_LABEL, RESOURCE_VIEWER, Parameter, information_schema
+from airflow_dataplex_lineage.api.bigquery import (
+    OUR_LABEL,
+    OVER_BYTES_LIMIT,
+    RESOURCE_VIEWER,
+    Parameter,
+    RunningQuery,
+    information_schema,
+)
 from airflow_dataplex_lineage.api.failures import grant
+from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.impact.warehouse.catalog import Catalog
 from airflow_dataplex_lineage.names import BigQueryName, split_table_id
 
@@ -21,24 +31,41 @@ _ORGANIZATION_REMEDY = (
     "set projects, for example projects=shop,shop-bi."
 )
 
+#: The ``id_mark`` of a job that BigQuery runs to maintain a materialized view, an index or a metadata cache.
+UPKEEP = "upkeep"
+# How the id of a job starts, and what that says about it. Anywhere else in an id, these words may be a user's.
+_ID_MARKS = {
+    "sheets_dataconnector": "sheets_connector",
+    "scheduled_query": "data_source_id=scheduled_query",
+    "materialized_view_refresh_": UPKEEP,
+    "metadata_cache_refresh_": UPKEEP,
+}
+_LABELS_WITH_VALUES = ("airflow-dag", "airflow-task", "requestor", "looker_studio_report_id", "data_source_id")
+_LABELS_WITHOUT_VALUES = (OUR_LABEL, "dbt_invocation_id", "sheets_connector", "dataform_repository_id")
+_SHORTEST_SLICE = timedelta(days=1)
+
+_IN_WINDOW = "j.creation_time >= @since AND j.creation_time < @until"
+# Index builds and other background jobs have no job type.
+_ID_MARK = "CASE WHEN j.job_type IS NULL THEN '{}' {} END".format(
+    UPKEEP, " ".join(f"WHEN STARTS_WITH(j.job_id, '{start}') THEN '{mark}'" for start, mark in _ID_MARKS.items())
+)
 # A script's children have rows of their own. A dry run has none.
-_SUCCEEDED = "j.creation_time >= @since AND j.error_result IS NULL"
+_SUCCEEDED = f"{_IN_WINDOW} AND j.error_result IS NULL"
 _IS_SCRIPT = "IFNULL(j.statement_type, '') = 'SCRIPT'"
 _COUNTS = f"{_SUCCEEDED} AND NOT ({_IS_SCRIPT})"
 # The labels that say who is behind a job. A value that changes with every job would defeat the grouping.
 _MARKS = f"""(
     SELECT STRING_AGG(CASE
-      WHEN l.key IN ('airflow-dag', 'airflow-task', 'requestor', 'looker_studio_report_id', 'data_source_id')
+      WHEN l.key IN {_LABELS_WITH_VALUES}
         THEN CONCAT(l.key, '=', l.value)
       WHEN l.key LIKE 'looker-context-%' THEN 'looker'
-      WHEN l.key IN ('{OUR_LABEL}', 'dbt_invocation_id', 'sheets_connector', 'dataform_repository_id') THEN l.key
+      WHEN l.key IN {_LABELS_WITHOUT_VALUES} THEN l.key
     END, ',') FROM UNNEST(j.labels) AS l)"""
 _WRITTEN = (
     "CONCAT(j.destination_table.project_id, '.', j.destination_table.dataset_id, '.', j.destination_table.table_id)"
 )
 _ORIGIN = f"""j.project_id AS project, j.user_email AS principal, j.job_type, j.statement_type, {_MARKS} AS marks,
-    CASE WHEN j.job_id LIKE 'sheets_dataconnector%' THEN 'sheets_connector'
-      WHEN j.job_id LIKE 'scheduled_query%' THEN 'data_source_id=scheduled_query' END AS id_mark,
+    {_ID_MARK} AS id_mark,
     CASE WHEN STARTS_WITH(j.destination_table.dataset_id, '_') AND STARTS_WITH(j.destination_table.table_id, 'anon')
       OR j.destination_table.table_id IS NULL THEN NULL ELSE REGEXP_REPLACE({_WRITTEN}, '[$].*', '') END AS destination,
     j.creation_time"""
@@ -67,11 +94,11 @@ FROM (
 ) AS uses
 GROUP BY {_GROUP}, source"""
 
-_ACTIVITY = """
+_ACTIVITY = f"""
 SELECT j.project_id AS project, COUNT(*) AS jobs, COUNTIF(j.job_type = 'QUERY') AS queries,
   COUNTIF(j.cache_hit) AS cache_hits, COUNTIF(j.job_type IN ('COPY', 'EXTRACT')) AS transfers
-FROM {jobs} AS j
-WHERE j.creation_time >= @since
+FROM {{jobs}} AS j
+WHERE {_IN_WINDOW}
 GROUP BY project"""
 
 _TRANSFERS = f"""
@@ -87,7 +114,7 @@ VARYING = r"""-- Looker Query Context '[^']*'|'[0-9][0-9:.TZ +-]*'|"[0-9][0-9:.T
 _REFERRING = f"""
     OR j.job_id IN (
       SELECT j.job_id FROM {{jobs}} AS j, UNNEST(j.referenced_tables) AS r
-      WHERE j.creation_time >= @since AND (({_SOURCE_IS_WANTED})
+      WHERE {_IN_WINDOW} AND (({_SOURCE_IS_WANTED})
         OR (LOWER({_SOURCE}) IN {_BASES} AND NOT REGEXP_CONTAINS(LOWER(j.query), @base_names))))"""
 _TEXTS = f"""
 SELECT {_GROUP}, sources, cached, crowded, MAX(base_count) AS bases, MAX(query) AS sql_text, {_TOTALS}
@@ -135,7 +162,18 @@ class History:
 
     def activity(self, place: Place) -> list[Any]:
         """Count each project's ``jobs``, ``queries``, ``cache_hits`` and ``transfers``."""
-        return self._rows(_ACTIVITY, place, {})
+        totals: dict[str, Counter[str]] = defaultdict(Counter)
+        for row in self._rows(_ACTIVITY, place, {}):
+            totals[row.project].update({key: count for key, count in row.items() if key != "project"})
+        return [SimpleNamespace(project=project, **counts) for project, counts in totals.items()]
+
+    def running(self, place: Place) -> list[Any]:
+        """Return the queries that one project is running now, in the form of the rows of :meth:`texts`.
+
+        A continuous query can run for months, but job history shows it only for its first two days.
+        """
+        jobs = self._catalog.warehouse.running_queries(str(place.project), place.region, self._catalog.deadline)
+        return [_running_row(job, place) for job in jobs if job.location == place.region]
 
     def transfers(self, place: Place) -> list[Any]:
         """Group copies and exports, with the ``job_ids`` of each group, newest first."""
@@ -164,9 +202,27 @@ class History:
             "cached_names": _any_table(if_cached),
             "base_names": _any_of(qualified),
         }
-        return self._rows(_TEXTS if in_full else _TEXTS.replace(_REFERRING, ""), place, parameters)
+        rows = self._rows(_TEXTS if in_full else _TEXTS.replace(_REFERRING, ""), place, parameters)
+        return sorted(rows, key=lambda row: row.cached)
 
     def _rows(self, sql: str, place: Place, parameters: dict[str, Parameter]) -> list[Any]:
+        """Run a query over the window. While a part of it is over ``max_bytes_billed``, halve that part.
+
+        BigQuery compares the cap with an estimate, which for job history can be far above what it then bills.
+        """
+        rows, slices = [], [(self.since, datetime.now(UTC) + timedelta(hours=1))]  # This machine's clock may be slow.
+        while slices:
+            since, until = slices.pop()
+            try:
+                rows += self._query(sql, place, parameters | {"since": since, "until": until})
+            except ServiceError as error:
+                if error.reason != OVER_BYTES_LIMIT or until - since <= _SHORTEST_SLICE:
+                    raise
+                middle = since + (until - since) / 2
+                slices += [(since, middle), (middle, until)]
+        return rows
+
+    def _query(self, sql: str, place: Place, parameters: dict[str, Parameter]) -> list[Any]:
         warehouse, (project, region) = self._catalog.warehouse, place
         view = "JOBS" if project else "JOBS_BY_ORGANIZATION"
         return warehouse.rows(
@@ -175,8 +231,32 @@ class History:
             self._catalog.deadline,
             doing=f"reading the job history of {project or 'the organisation'} in {region}",
             remedy=grant(project, RESOURCE_VIEWER) if project else _ORGANIZATION_REMEDY,
-            parameters=parameters | {"since": self.since},
+            parameters=parameters,
         )
+
+
+def _running_row(job: RunningQuery, place: Place) -> Any:
+    marks = [f"{key}={value}" for key, value in job.labels.items() if key in _LABELS_WITH_VALUES]
+    marks += [key for key in job.labels if key in _LABELS_WITHOUT_VALUES]
+    marks += ["looker" for key in job.labels if key.startswith("looker-context-")]
+    is_anonymous = re.search(r"\._[^.]*\.anon", job.destination or "")
+    return SimpleNamespace(
+        project=place.project,
+        principal=job.principal,
+        job_type="QUERY",
+        # A script is read whole, because its later statements have no jobs yet.
+        statement_type=None if job.statement_type == "SCRIPT" else job.statement_type,
+        marks=",".join(marks),
+        id_mark=next((mark for start, mark in _ID_MARKS.items() if job.job_id.startswith(start)), None),
+        destination=None if is_anonymous or not job.destination else job.destination.partition("$")[0],
+        sources=",".join(job.referenced),
+        cached=False,
+        crowded=True,  # Its list of referenced tables may not be filled in yet.
+        bases=0,
+        sql_text=job.sql,
+        jobs=1,
+        last_seen=datetime.now(UTC),
+    )
 
 
 def _ids(names: Iterable[BigQueryName]) -> list[str]:

@@ -57,6 +57,7 @@ class JobSearch:
         self._tally = Tally(catalog.settings.cutoff())
         self._done: dict[str, bool] = {}  # Whether it was searched for its columns.
         self._activity: dict[Place, Any] = {}
+        self._running: dict[Place, list[Any] | ServiceError] = {}
         self._surveyed: set[Place] = set()
         self._failed: set[Place] = set()
         self._gaps: list[Gap] = []
@@ -105,6 +106,22 @@ class JobSearch:
         for place in sorted({*search.uses, *texts}):
             self._count(search, place, texts.get(place, []))
         self._gaps += self._transfers.count(search.wanted, self._tally)
+        self._count_running(search, places)
+
+    def _count_running(self, search: _Round, searched: list[Place]) -> None:
+        """Count the queries that are running now, in every project that is listed, has a target or has any job."""
+        failed = {place.region for place in self._failed if not place.project}
+        projects = {*self._catalog.target_projects, *(place.project for place in searched if place.project)}
+        places = {Place(project, place.region) for project in projects for place in searched} | self._activity.keys()
+        new = sorted(place for place in places - self._running.keys() - self._failed if place.region not in failed)
+        self._running |= each(self._history.running, new)
+        self._gaps += [gap_of(rows) for rows in self._running.values() if isinstance(rows, ServiceError)]
+        try:
+            search.attribution.count_running(
+                row for rows in self._running.values() if isinstance(rows, list) for row in rows
+            )
+        except ServiceError as error:
+            self._gaps.append(gap_of(error))
 
     def _plan(self, names: dict[str, BigQueryName], for_columns: set[str]) -> _Round:
         # What cannot be looked up may be a view too, but for a target that is already a gap.

@@ -95,7 +95,9 @@ class Transfers:
         self._listed.update(projects)
 
         def read_list(project: str) -> None:
-            for transfer in self._catalog.warehouse.transfers(project, self._history.since, self._catalog.deadline):
+            region = next(series.region for series in self._series if series.project == project)
+            since, deadline = self._history.since, self._catalog.deadline
+            for transfer in self._catalog.warehouse.transfers(project, region, since, deadline):
                 self._known[project, transfer.job_id] = transfer
 
         each(read_list, projects)  # What a failed listing leaves unread is looked up one by one.

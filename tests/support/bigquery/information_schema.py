@@ -69,6 +69,8 @@ class InformationSchema:
             self._catalog.require("organization" if whole else project, "jobs.listAll")
             self.write_jobs()
             columns = ", ".join(name for name in JOB_COLUMNS if not (whole and name == "query"))
+            # A continuous query is shown for its first two days only.
+            where += " AND (state = 'DONE' OR creation_time > now() - INTERVAL 2 DAY)"
             where += " AND creation_time > now() - INTERVAL 180 DAY" + (
                 "" if whole else f" AND project_id = '{project}'"
             )

@@ -5,6 +5,7 @@ import uuid
 from datetime import UTC, datetime
 
 from tests.support.bigquery import statements
+from tests.support.bigquery.billing import Billing
 from tests.support.bigquery.catalog import name_of, reference
 from tests.support.bigquery.engine import Statement
 from tests.support.bigquery.errors import Refusal
@@ -18,8 +19,7 @@ _TABLE_KEYS = ("project_id", "dataset_id", "table_id")
 class Jobs:
     def __init__(self, engine):
         self.engine = engine
-        #: What every query is said to bill. BigQuery's minimum is 10 MB.
-        self.bytes_billed = 10 * 2**20
+        self.billing = Billing(engine)
         #: How many answers about a new job say that it is still running.
         self.running_answers = 0
         self._resources, self._seeded, self.results = {}, {}, {}
@@ -53,7 +53,8 @@ class Jobs:
         if kind == "query":
             resource["statistics"]["query"] = {
                 "statementType": statement.kind,
-                "totalBytesProcessed": str(self.bytes_billed),
+                "totalBytesProcessed": str(self.billing.estimate(config["query"])),
+                "totalBytesBilled": str(0 if error or statement.dry_run else self.billing.charge(config["query"])),
                 "referencedTables": [reference(name) for name in statement.referenced],
                 **({"schema": {"fields": statement.fields}} if statement.dry_run else {}),
             }
@@ -88,9 +89,10 @@ class Jobs:
         error=None,
         parent=None,
         configuration=None,
+        state="DONE",
     ):
         """Add one row to the history, as BigQuery would fill it in."""
-        job_id, is_query = job_id or uuid.uuid4().hex, job_type == "QUERY"
+        job_id, is_query = job_id or uuid.uuid4().hex, job_type in ("QUERY", None)  # A background job has no type.
         if is_query and statement_type == "SELECT" and not destination:
             destination = (project, "_0a1b2c3d", f"anon{uuid.uuid4().hex}")
         referenced = dict.fromkeys(referenced) if is_query and not cache_hit else ()
@@ -103,7 +105,7 @@ class Jobs:
             "user_email": user,
             "job_type": job_type,
             "statement_type": statement_type if is_query else None,
-            "state": "DONE",
+            "state": state,
             "query": query,
             "cache_hit": cache_hit if is_query else None,
             "error_result": error,
@@ -129,10 +131,12 @@ class Jobs:
             raise Refusal("notFound", f"Not found: Job {project}:{job_id}")
         return self._as_shown(resource, project, job_id)
 
-    def page(self, project, query, start, size):
+    def page(self, project, query, start, size, region=None):
         self.engine.catalog.require(project, "jobs.listAll" if query.get("allUsers") else "jobs.list")
         where = "project_id = ? AND epoch_ms(creation_time) BETWEEN ? AND ? AND parent_job_id IS NOT DISTINCT FROM ?"
         where += "" if query.get("allUsers") else f" AND user_email = '{CALLER}'"
+        where += f" AND lower(state) = '{query['stateFilter']}'" if "stateFilter" in query else ""
+        where += f" AND location = '{region}'" if region else ""
         values = [project, int(query.get("minCreationTime", 0)), int(query.get("maxCreationTime", 2**62))]
         order = f"ORDER BY creation_time DESC, job_id LIMIT {size} OFFSET {start}"
         self.engine.information_schema.write_jobs()
@@ -157,9 +161,11 @@ class Jobs:
         query = config["query"]
         if query.get("useLegacySql", True):
             raise Refusal("invalidQuery", "The stand-in runs no legacy SQL, which is the API's default.")
-        if int(query.get("maximumBytesBilled") or self.bytes_billed) < self.bytes_billed:
+        if query.get("maximumBytesBilled") and int(query["maximumBytesBilled"]) < (
+            needed := self.billing.estimate(query)
+        ):
             message = f"Query exceeded limit for bytes billed: {query['maximumBytesBilled']}."
-            raise Refusal("bytesBilledLimitExceeded", f"{message} {self.bytes_billed} or higher required.")
+            raise Refusal("bytesBilledLimitExceeded", f"{message} {needed} or higher required.")
         if default := query.get("defaultDataset"):
             statement.default_dataset = default.get("projectId", statement.project), default["datasetId"]
         statement.parameters = {given.get("name"): given for given in query.get("queryParameters", [])}
@@ -221,10 +227,16 @@ def _shown(location):
 def _resource(row):
     config = json.loads(row["configuration"] or "null") or {"query": {"query": row["query"], "useLegacySql": False}}
     labels = {label["key"]: label["value"] for label in row["labels"] or []}
+    statistics = {"creationTime": millis(row["creation_time"])}
+    if row["job_type"] == "QUERY":
+        referenced = [reference(table.values()) for table in row["referenced_tables"] or []]
+        statistics["query"] = {"statementType": row["statement_type"], "referencedTables": referenced}
+        if row["destination_table"]:
+            config["query"]["destinationTable"] = reference(row["destination_table"].values())
     return {
         "jobReference": {"projectId": row["project_id"], "jobId": row["job_id"], "location": _shown(row["location"])},
         "configuration": config | {"jobType": row["job_type"], "labels": labels},
         "status": {"state": row["state"]} | ({"errorResult": row["error_result"]} if row["error_result"] else {}),
-        "statistics": {"creationTime": millis(row["creation_time"])},
+        "statistics": statistics,
         "user_email": row["user_email"],
     }

@@ -1,5 +1,7 @@
 """BigQuery's REST methods."""
 
+import re
+
 from tests.support.bigquery.catalog import name_of
 from tests.support.bigquery.engine import Statement
 from tests.support.bigquery.errors import Refusal
@@ -26,6 +28,8 @@ class Routes:
         self.engine, self.catalog, self.jobs = engine, engine.catalog, jobs
         #: The most items or rows in one answer.
         self.page_size = 10_000
+        #: Refuse every call that does not go to a regional endpoint, as an organisation policy can.
+        self.global_endpoint_blocked = False
 
     def answer(self, request):
         group, action = request.method.split(".")
@@ -33,6 +37,9 @@ class Routes:
         handler = getattr(self, f"_member_{action}" if in_dataset else f"_{group}_{action}", None)
         if not handler:
             raise Refusal("notImplemented", f"The stand-in has no {request.method}.", 501)
+        if group in ("models", "routines") and not re.fullmatch(r"\w*", "".join(request.name[2:]), re.ASCII):
+            raise Refusal("invalid", f'Invalid {group[:-1]} ID "{request.name[2]}".')
+        self._check_endpoint(request, group)
         if group != "jobs":
             permission = {"insert": "create", "patch": "update"}.get(action, action)
             permission = {"datasets.list": "datasets.get", "tabledata.list": "tables.getData"}.get(
@@ -40,6 +47,18 @@ class Routes:
             )
             self.catalog.require(request.project, permission)
         return handler(request, group) if in_dataset else handler(request)
+
+    def _check_endpoint(self, request, group):
+        """A regional endpoint serves only what is in its location."""
+        if not request.region:
+            if self.global_endpoint_blocked:
+                raise Refusal("accessDenied", "Access to the global endpoint is restricted by an organization policy.")
+        elif group == "jobs":
+            asked = request.query.get("location") or (request.body or {}).get("jobReference", {}).get("location")
+            if asked and asked.lower() != request.region:
+                raise Refusal("invalid", f"Location {asked} does not match the endpoint's, {request.region}.")
+        elif len(request.name) > 1 and self.catalog.dataset(*request.name[:2]).location != request.region:
+            raise Refusal("notFound", "Not found: Dataset {}:{}".format(*request.name))
 
     def _span(self, request):
         asked = request.query.get("maxResults", (request.body or {}).get("maxResults", self.page_size))
@@ -54,24 +73,27 @@ class Routes:
 
     def _datasets_list(self, request):
         found = [d for (p, name), d in self.catalog.datasets.items() if p == request.project and name[0] != "_"]
-        return self._page(request, "datasets", found, lambda dataset: dataset.resource)
+        return {"kind": "bigquery#datasetList"} | self._page(request, "datasets", found, lambda item: item.resource)
 
     def _datasets_get(self, request):
-        return self.catalog.dataset(*request.name).resource
+        resource = self.catalog.dataset(*request.name).resource
+        with_replicas = request.query.get("datasetView") == "BASIC_REPLICA_METADATA_VIEW"
+        return {key: value for key, value in resource.items() if with_replicas or key != "replicas"}
 
     def _datasets_insert(self, request):
         name = request.body["datasetReference"]["datasetId"]
         return self.catalog.add_dataset(request.project, name, request.body).resource
 
     def _datasets_patch(self, request):
-        return _patch(self._datasets_get(request), request.body)
+        return _patch(self.catalog.dataset(*request.name).resource, request.body)
 
     def _datasets_delete(self, request):
         self.catalog.remove_dataset(*request.name, cascade=request.query.get("deleteContents", "").lower() == "true")
 
     def _member_list(self, request, group):
         entries = list(getattr(self.catalog.dataset(*request.name), group).values())
-        return self._page(request, group, entries, lambda e: {k: e.resource[k] for k in _LISTED if k in e.resource})
+        page = self._page(request, group, entries, lambda e: {k: e.resource[k] for k in _LISTED if k in e.resource})
+        return page | ({"kind": "bigquery#tableList", "totalItems": len(entries)} if group == "tables" else {})
 
     def _member_get(self, request, group):
         entry = self.catalog.get(request.name, group)
@@ -130,8 +152,9 @@ class Routes:
 
     def _jobs_list(self, request):
         start, size = self._span(request)
-        found = self.jobs.page(request.project, request.query, start, size + 1)
-        return {"jobs": found[:size]} | ({"nextPageToken": str(start + size)} if len(found) > size else {})
+        found = self.jobs.page(request.project, request.query, start, size + 1, request.region)
+        page = {"kind": "bigquery#jobList"} | ({"jobs": found[:size]} if found else {})
+        return page | ({"nextPageToken": str(start + size)} if len(found) > size else {})
 
     def _jobs_query(self, request):
         body = request.body

@@ -2,10 +2,12 @@
 
 import contextlib
 import json
+import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from tests.support.bigquery.errors import Refusal
@@ -20,6 +22,8 @@ class Request:
     """The ids in the path, the project first."""
     query: dict
     body: dict | None
+    region: str | None = None
+    """The location of the regional endpoint that it was sent to."""
 
     @property
     def project(self):
@@ -42,6 +46,16 @@ class Fault:
     """``None`` hangs."""
     times: float
     after: bool
+    rewrite: Callable | None = None
+    """Takes the true reply, and returns the ``Reply`` that is sent instead."""
+
+
+class Reply(NamedTuple):
+    status: int
+    text: str
+    seconds_per_byte: float = 0
+    missing_bytes: int = 0
+    """The connection is closed this many bytes short of the declared length."""
 
 
 class Server(ThreadingHTTPServer):
@@ -62,11 +76,19 @@ class Server(ThreadingHTTPServer):
                     answer = self.routes.answer(request)
                     return (204, "") if answer is None else (200, json.dumps(answer))
                 fault.times -= 1
+                if fault.rewrite:
+                    return fault.rewrite(self._true_reply(request))
                 if fault.after:
                     self.routes.answer(request)
                 return fault.refusal and (fault.refusal.status, json.dumps(fault.refusal.body()))
             except Refusal as refusal:
                 return refusal.status, json.dumps(refusal.body())
+
+    def _true_reply(self, request):
+        try:
+            return self.routes.answer(request)
+        except Refusal as refusal:
+            return refusal.body()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -82,16 +104,23 @@ class _Handler(BaseHTTPRequestHandler):
         project, *parts = map(unquote, url.path.partition("/projects/")[2].split("/"))
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length") or 0)) or "null")
         request = Request(method_name(self.command, parts), (project, *parts[1::2]), dict(parse_qsl(url.query)), body)
+        if regional := re.match(r"\w+\.([\w-]+)\.rep\.", self.headers["Host"]):
+            request.region = regional[1]
         answer = self.server.respond(request)
         if answer is None:
             self.server.closing.wait()
             self.close_connection = True
             return
-        content = answer[1].encode()
-        self.send_response(answer[0])
+        reply = Reply(*answer)
+        content = reply.text.encode()
+        self.send_response(reply.status)
         self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(content)))
+        self.send_header("Content-Length", str(len(content) + reply.missing_bytes))
         self.end_headers()
+        self.close_connection = self.close_connection or bool(reply.missing_bytes)
+        while content and reply.seconds_per_byte and not self.server.closing.wait(reply.seconds_per_byte):
+            self.wfile.write(content[:1])
+            content = content[1:]
         self.wfile.write(content)
 
     do_POST = do_PUT = do_PATCH = do_DELETE = do_GET

@@ -53,8 +53,12 @@ class BigQueryStandIn:
 
     # Seeding
 
-    def dataset(self, path, location="US", *, case_insensitive=False):
-        self.catalog.add_dataset(*path.rsplit(".", 1), {"location": location, "isCaseInsensitive": case_insensitive})
+    def dataset(self, path, location="US", *, case_insensitive=False, replicas=(), **resource):
+        """Create a dataset. ``replicas`` are further locations, and ``resource`` adds REST properties."""
+        resource |= {"location": location, "isCaseInsensitive": case_insensitive}
+        if replicas:
+            resource["replicas"] = [{"id": place, "location": place} for place in (location, *replicas)]
+        self.catalog.add_dataset(*path.rsplit(".", 1), resource)
 
     def table(self, path, columns="id INT64, email STRING", rows=(), *, days_ago=0, **resource):
         """Create a table from GoogleSQL's list of columns and rows as tuples. ``resource`` adds REST properties."""
@@ -164,6 +168,10 @@ class BigQueryStandIn:
         """Never answer chosen requests."""
         self._add_fault(when, None, times, after)
 
+    def rewrite(self, when, change, *, times=math.inf):
+        """Answer chosen requests with ``change(true reply)``, a ``server.Reply``, as a faulty gateway would."""
+        self._add_fault(when, None, times, False, change)
+
     def heal(self):
         """Remove every fault and denial."""
         self._server.faults.clear()
@@ -191,9 +199,9 @@ class BigQueryStandIn:
         """The SQL of every query that was sent."""
         return [request.sql for request in self.requests if request.sql]
 
-    def _add_fault(self, when, refusal, times, after):
+    def _add_fault(self, when, refusal, times, after, rewrite=None):
         matches = when if callable(when) else lambda request: when in str(request)
-        self._server.faults.append(Fault(matches, refusal, times, after))
+        self._server.faults.append(Fault(matches, refusal, times, after, rewrite))
 
     def _home(self, path):
         name = _name(path)

@@ -1,0 +1,100 @@
+"""The HTTP session under Google's BigQuery client. It picks each request's endpoint and checks each reply."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from google.auth.credentials import AnonymousCredentials, Credentials
+from google.auth.transport.requests import AuthorizedSession
+from requests import Response
+
+from airflow_dataplex_lineage.api.bigquery_replies import check_reply
+from airflow_dataplex_lineage.api.connection import Connection, universe
+from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.errors import ServiceError
+
+EMULATOR_VARIABLE = "BIGQUERY_EMULATOR_HOST"
+#: On a request that names no location itself, this header tells the session which regional endpoint to use.
+LOCATION_HEADER = "x-dataplex-lineage-location"
+
+
+def emulator_url() -> str | None:
+    """Return where calls for BigQuery, its scheduled queries and its logs go instead of to Google, if anywhere."""
+    host = os.environ.get(EMULATOR_VARIABLE, "").strip().rstrip("/")
+    return (host if "://" in host else f"http://{host}") if host else None
+
+
+def credentials_for(connection: Connection, deadline: Deadline) -> Credentials:
+    """Return the connection's credentials, or none at all for an emulator."""
+    return AnonymousCredentials() if emulator_url() else connection.credentials(deadline)
+
+
+def regional_host(service: str, location: str) -> str:
+    """Return a service's host in one location, such as ``bigquery.us-east1.rep.googleapis.com``."""
+    return f"{service}.{location.lower()}.rep.{universe()}"
+
+
+class BigQuerySession(AuthorizedSession):
+    """Sends the requests of Google's client.
+
+    :param regional_locations: With ``endpoint = regional``, the locations in which datasets are looked for.
+        Empty for the global endpoint.
+    """
+
+    def __init__(self, credentials: Credentials, regional_locations: tuple[str, ...]) -> None:
+        super().__init__(credentials)
+        self._locations = regional_locations
+        self._dataset_locations: dict[tuple[str, str], str] = {}
+
+    def request(self, method: str, url: str, data: Any = None, headers: Any = None, **options: Any) -> Response:  # type: ignore[override]
+        """Send one request, and raise if the reply does not have the shape of its method."""
+        parts, headers = urlsplit(url), dict(headers or {})
+        project, *path = map(unquote, parts.path.partition("/projects/")[2].split("/"))
+        query, location = dict(parse_qsl(parts.query)), headers.pop(LOCATION_HEADER, None)
+        if not self._locations:
+            location = None
+        elif path[0] == "datasets" and len(path) > 1:
+            location = self._locate(url, project, path[1], options.get("timeout"))
+        else:
+            body = json.loads(data or "{}")
+            named = body.get("jobReference", body).get("location")
+            location = location or query.get("location") or named or self._locations[0]
+        response = self._send(location, method, url, data, headers, **options)
+        check_reply(method, path, "pageToken" not in query, response.status_code, response.content)
+        return response
+
+    def _send(
+        self, location: str | None, method: str, url: str, data: Any, headers: dict[str, str], **options: Any
+    ) -> Response:
+        if location and emulator_url():  # One emulator serves every endpoint, and tells them apart by name.
+            headers = headers | {"Host": regional_host("bigquery", location)}
+        elif location:
+            url = urlsplit(url)._replace(netloc=regional_host("bigquery", location)).geturl()
+        response: Response = super().request(method, url, data, headers, **options)
+        return response
+
+    def _locate(self, url: str, project: str, dataset: str, timeout: float | None) -> str:
+        """Find the location whose endpoint serves a dataset.
+
+        A regional endpoint sees only its own location, so its "not found" does not prove that the dataset is gone.
+        """
+        if known := self._dataset_locations.get((project, dataset)):
+            return known
+        url = f"{url.partition('/datasets/')[0]}/datasets/{dataset}"
+        failed = None
+        for location in self._locations:
+            response = self._send(location, "GET", url, None, {}, timeout=timeout)
+            if response.ok:
+                check_reply("GET", ["datasets", dataset], True, response.status_code, response.content)
+                return self._dataset_locations.setdefault((project, dataset), location)
+            if response.status_code not in (400, 404):
+                failed = location
+        if failed:  # Send the request there, so that the caller gets the real error.
+            return failed
+        raise ServiceError(
+            f"No regional endpoint in {', '.join(self._locations)} serves the dataset {project}.{dataset}.",
+            "Add the dataset's location to the setting location.",
+        )

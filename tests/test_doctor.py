@@ -76,6 +76,14 @@ def test_bigquery_is_checked_with_the_audits_own_queries(bigquery, doctor):
     assert "BigQuery views" not in doctor("--evidence", "jobs", "--projects", "elsewhere")
 
 
+def test_the_estimate_for_job_history_is_shown_beside_the_cap(bigquery, doctor):
+    for days_ago in range(0, 100, 3):
+        bigquery.job("SELECT 1", days_ago=days_ago)
+    bigquery.jobs.billing.overestimate = 2 * 10**7
+    (finding,) = doctor().values()
+    assert ("BigQuery estimates" in finding["detail"], finding["status"]) == (True, "warning")
+
+
 @pytest.mark.parametrize(("keeps_column_links", "faults"), [(True, []), (False, ["column link"])])
 def test_the_write_probe_round_trips_and_cleans_up(doctor, lineage_emulator, keeps_column_links, faults):
     lineage_emulator.faults.column_links = keeps_column_links

@@ -16,7 +16,7 @@ from google.auth.exceptions import GoogleAuthError
 from google.cloud import bigquery
 
 from airflow_dataplex_lineage.api import bigquery_resources as resources
-from airflow_dataplex_lineage.api.bigquery_replies import UnexpectedReply, unexpected_reply
+from airflow_dataplex_lineage.api.bigquery_replies import unexpected_reply
 from airflow_dataplex_lineage.api.bigquery_resources import Resource
 from airflow_dataplex_lineage.api.bigquery_resources import RunningQuery as RunningQuery
 from airflow_dataplex_lineage.api.bigquery_resources import TableInfo as TableInfo
@@ -30,7 +30,9 @@ from airflow_dataplex_lineage.api.bigquery_session import (
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.failures import grant
+from airflow_dataplex_lineage.api.http import without_proxy_password
 from airflow_dataplex_lineage.api.pacing import Pacer
+from airflow_dataplex_lineage.api.replies import MALFORMED
 from airflow_dataplex_lineage.api.retry import CALL_TIMEOUT, with_retries
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.names import BigQueryName, bigquery_name, covers
@@ -55,6 +57,7 @@ _PAGE = 1000
 _ROWS_IN_A_PAGE = 50_000
 
 Parameter = str | int | datetime | list[str]
+Parameters = Mapping[str, Parameter]
 
 
 def quoted(*parts: str | None) -> str:
@@ -101,11 +104,11 @@ class BigQueryApi:
             except GoogleAPICallError as error:
                 raise self._refusal(*_read_error(error), doing, remedy) from error
             except (OSError, GoogleAuthError) as error:
-                cause = f"BigQuery did not answer while {doing}: {error}."
+                cause = f"BigQuery did not answer while {doing}: {without_proxy_password(str(error))}."
                 raise ServiceError(cause, "Check the network, then try again.", transient=True) from error
             except InputError:
                 raise
-            except (ValueError, LookupError, TypeError, AttributeError) as error:  # A field is missing or mistyped.
+            except MALFORMED as error:
                 raise unexpected_reply("BigQuery", doing, error) from error
             finally:
                 free_connections.release()
@@ -188,6 +191,20 @@ class BigQueryApi:
             raise ServiceError("BigQuery's dry run gave no columns.", "Name the columns that go away in targets=.")
         return list(resources.column_paths(job.schema))
 
+    def estimate(
+        self, sql: str, location: str, deadline: Deadline, *, doing: str, remedy: str, parameters: Parameters
+    ) -> int:
+        """Return the bytes that BigQuery compares with ``max_bytes_billed`` for a query. A dry run costs nothing."""
+        config = bigquery.QueryJobConfig(dry_run=True, query_parameters=_parameters(parameters))
+        return self.call(
+            lambda client, **how: int(
+                client.query(sql, config, location=_api_location(location), job_retry=None, **how).total_bytes_processed
+            ),
+            doing,
+            remedy,
+            deadline,
+        )
+
     def run(
         self,
         sql: str,
@@ -196,13 +213,13 @@ class BigQueryApi:
         *,
         doing: str,
         remedy: str,
-        parameters: Mapping[str, Parameter] | None = None,
+        parameters: Parameters | None = None,
     ) -> bigquery.QueryJob:
         """Run SQL once and wait for it. The job has our label, a cap on bytes billed, and the deadline as timeout."""
         config = bigquery.QueryJobConfig(
             labels={OUR_LABEL: "true"},
             maximum_bytes_billed=self._settings.max_bytes_billed,
-            query_parameters=[_parameter(*pair) for pair in (parameters or {}).items()],
+            query_parameters=_parameters(parameters or {}),
             job_timeout_ms=max(1000, int(deadline.left() * 1000)),
         )
         # With an id chosen here, repeating a request whose reply was lost cannot start a second job.
@@ -235,7 +252,7 @@ class BigQueryApi:
         *,
         doing: str,
         remedy: str,
-        parameters: Mapping[str, Parameter] | None = None,
+        parameters: Parameters | None = None,
     ) -> list[Any]:
         """:meth:`run` a query and return all its rows, which have their columns as attributes."""
         job = self.run(sql, location, deadline, doing=doing, remedy=remedy, parameters=parameters)
@@ -248,7 +265,7 @@ class BigQueryApi:
                 if not deadline.left():
                     raise deadline.missed(doing)
             if len(rows) != total or result.total_rows != total:
-                raise UnexpectedReply(f"it holds {len(rows):,} rows of {total:,}")
+                raise ValueError(f"it holds {len(rows):,} rows of {total:,}")
             return rows
 
         return self.call(read, doing, remedy, deadline)
@@ -292,10 +309,7 @@ class BigQueryApi:
         credentials, url = credentials_for(self._connection, deadline), emulator_url()
 
         def connect() -> bigquery.Client:
-            regional = self._settings.endpoint == "regional"
-            if regional and not self._settings.location:
-                raise missing_setting("location", "--location")
-            session = BigQuerySession(credentials, self._settings.location if regional else ())
+            session = BigQuerySession(self._connection, credentials)
             options = {"api_endpoint": url} if url else None
             return bigquery.Client(self.project, credentials, _http=session, client_options=options)
 
@@ -414,6 +428,10 @@ def _member_path(name: BigQueryName, group: str) -> str:
 
 def _api_location(location: str) -> str:
     return location.upper() if location in ("us", "eu") else location
+
+
+def _parameters(given: Parameters) -> list[Any]:
+    return [_parameter(name, value) for name, value in given.items()]
 
 
 def _parameter(name: str, value: Parameter) -> Any:

@@ -11,21 +11,17 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from airflow_dataplex_lineage.api.replies import describe, parse
 from airflow_dataplex_lineage.errors import ServiceError
 
 _NOT_FOUND = re.compile(r"Not found: \w")
 _JOB_KINDS = ("query", "copy", "extract", "load")
 
 
-class UnexpectedReply(ValueError):
-    """A reply that BigQuery would not have sent. The message says what is wrong with it."""
-
-
 def unexpected_reply(service: str, doing: str, error: Exception) -> ServiceError:
     """Describe a reply that failed a check here, or that could not be read."""
-    problem = str(error) if isinstance(error, UnexpectedReply) else f"reading it raised {error!r}"[:200]
     return ServiceError(
-        f"{service} gave no usable reply while {doing}: {problem}.",
+        f"{service} gave no usable reply while {doing}: {describe(error)}.",
         "Check any proxy or gateway between this machine and Google, then try again.",
         transient=True,
     )
@@ -44,7 +40,9 @@ def check_reply(verb: str, path: list[str], first_page: bool, status: int, conte
         )
     if not 200 <= status < 300 or (verb == "DELETE" and not content.strip()):
         return
-    reply = read_object(content)
+    reply = parse(content)
+    _require(isinstance(reply, dict), "it is not a JSON object")
+    _require("error" not in reply, f"it holds the error {json.dumps(reply.get('error'))}")
     if verb == "DELETE":
         _require(not reply, "it is not empty")
     elif path[0] == "queries":
@@ -56,18 +54,6 @@ def check_reply(verb: str, path: list[str], first_page: bool, status: int, conte
         _check_resource(reply, group, None if len(path) % 2 else path[-1])
 
 
-def read_object(content: bytes) -> dict[str, Any]:
-    """Parse the body of a successful reply from any Google API. Raise if it is no JSON object, or holds an error."""
-    try:
-        reply = json.loads(content)
-    except ValueError:
-        raise UnexpectedReply("it is not complete JSON") from None
-    if not isinstance(reply, dict):
-        raise UnexpectedReply("it is not a JSON object")
-    _require("error" not in reply, f"it holds the error {json.dumps(reply.get('error'))[:200]}")
-    return reply
-
-
 def _error_message(content: bytes) -> str:
     try:
         return str(json.loads(content)["error"]["message"])
@@ -77,7 +63,7 @@ def _error_message(content: bytes) -> str:
 
 def _require(condition: object, problem: str) -> None:
     if not condition:
-        raise UnexpectedReply(problem)
+        raise ValueError(problem)
 
 
 def _id_of(resource: object, group: str) -> str:

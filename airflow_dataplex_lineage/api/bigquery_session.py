@@ -12,7 +12,7 @@ from google.auth.transport.requests import AuthorizedSession
 from requests import Response
 
 from airflow_dataplex_lineage.api.bigquery_replies import check_reply
-from airflow_dataplex_lineage.api.connection import Connection, universe
+from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.errors import ServiceError
 
@@ -32,21 +32,14 @@ def credentials_for(connection: Connection, deadline: Deadline) -> Credentials:
     return AnonymousCredentials() if emulator_url() else connection.credentials(deadline)
 
 
-def regional_host(service: str, location: str) -> str:
-    """Return a service's host in one location, such as ``bigquery.us-east1.rep.googleapis.com``."""
-    return f"{service}.{location.lower()}.rep.{universe()}"
-
-
 class BigQuerySession(AuthorizedSession):
-    """Sends the requests of Google's client.
+    """Sends the requests of Google's client."""
 
-    :param regional_locations: With ``endpoint = regional``, the locations in which datasets are looked for.
-        Empty for the global endpoint.
-    """
-
-    def __init__(self, credentials: Credentials, regional_locations: tuple[str, ...]) -> None:
-        super().__init__(credentials)
-        self._locations = regional_locations
+    def __init__(self, connection: Connection, credentials: Credentials) -> None:
+        super().__init__(credentials)  # type: ignore[no-untyped-call]
+        self._connection = connection
+        self._is_regional = connection.settings.endpoint == "regional"
+        self._locations = connection.settings.location or ("",)
         self._dataset_locations: dict[tuple[str, str], str] = {}
 
     def request(self, method: str, url: str, data: Any = None, headers: Any = None, **options: Any) -> Response:  # type: ignore[override]
@@ -54,7 +47,7 @@ class BigQuerySession(AuthorizedSession):
         parts, headers = urlsplit(url), dict(headers or {})
         project, *path = map(unquote, parts.path.partition("/projects/")[2].split("/"))
         query, location = dict(parse_qsl(parts.query)), headers.pop(LOCATION_HEADER, None)
-        if not self._locations:
+        if not self._is_regional:
             location = None
         elif path[0] == "datasets" and len(path) > 1:
             location = self._locate(url, project, path[1], options.get("timeout"))
@@ -69,11 +62,13 @@ class BigQuerySession(AuthorizedSession):
     def _send(
         self, location: str | None, method: str, url: str, data: Any, headers: dict[str, str], **options: Any
     ) -> Response:
-        if location and emulator_url():  # One emulator serves every endpoint, and tells them apart by name.
-            headers = headers | {"Host": regional_host("bigquery", location)}
-        elif location:
-            url = urlsplit(url)._replace(netloc=regional_host("bigquery", location)).geturl()
-        response: Response = super().request(method, url, data, headers, **options)
+        if location is not None:
+            host = urlsplit(self._connection.service_url("bigquery", location)).netloc
+            if emulator_url():  # One emulator serves every endpoint, and tells them apart by name.
+                headers = headers | {"Host": host}
+            else:
+                url = urlsplit(url)._replace(netloc=host).geturl()
+        response: Response = super().request(method, url, data, headers, **options)  # type: ignore[no-untyped-call]
         return response
 
     def _locate(self, url: str, project: str, dataset: str, timeout: float | None) -> str:

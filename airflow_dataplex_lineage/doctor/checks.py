@@ -1,4 +1,4 @@
-"""The checks that only read."""
+"""The checks that `doctor` always runs. None of them writes anything."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _SET_TRANSPORT = f"Set [openlineage] transport to {json.dumps({'type': sources.T
 
 
 def settings(resolved: Settings) -> Finding:
-    """Check what needs no call. Raises ``InputError``."""
+    """Check the project, the location and the waiver files. Raises ``InputError`` if one is unusable."""
     project, _ = resolved.home()
     waivers = load_waivers(resolved.waivers)
     detail = f"project {project}; locations {', '.join(resolved.location)}; guard {resolved.guard}"
@@ -105,8 +105,8 @@ def lineage(connection: Connection) -> Iterator[Finding]:
         stream = api.search_lineage_streaming(_NO_SUCH_NAME, locations=search.locations, max_depth=1, timeout=_SECONDS)
     except ServiceError as error:
         fix = "None is needed. Audits use the paged search, which takes a call for each table."
-        is_mendable = error.transient or error.status in (401, 403)
-        yield Finding("streaming search", WARNING, error.cause, error.remedy if is_mendable else fix)
+        is_fixable = error.transient or error.status in (401, 403)
+        yield Finding("streaming search", WARNING, error.cause, error.remedy if is_fixable else fix)
         return
     if stream.unreachable:
         yield Finding("streaming search", FAILED, f"No answer from {', '.join(stream.unreachable)}.", "Check location.")
@@ -115,7 +115,7 @@ def lineage(connection: Connection) -> Iterator[Finding]:
 
 
 def _senders() -> list[Connection]:
-    """A transport may have a project and an account of its own. One that cannot be used is reported apart."""
+    """Connect as each configured transport would. A broken one is left to the transport check to report."""
     try:
         return [connect(one) for one in transport_settings() if one.project_id and one.location]
     except InputError:
@@ -123,7 +123,7 @@ def _senders() -> list[Connection]:
 
 
 def _sending(api: LineageApi) -> Finding:
-    """Send an empty event. It stores nothing, and only a caller who may send gets as far as being told so."""
+    """Send an empty event, which stores nothing. HTTP 400 means that the permission check passed."""
     try:
         api.process_open_lineage_run_event({}, timeout=_SECONDS)
     except ServiceError as error:
@@ -159,6 +159,25 @@ def bigquery(connection: Connection) -> Iterator[Finding]:
         yield from (Finding(f"BigQuery {source}", FAILED, gap.reason, gap.remedy) for gap in found.gaps)
         if not found.gaps:
             yield Finding(f"BigQuery {source}", OK, "Readable.")
+        if source == "jobs" and not found.gaps:
+            yield _job_history_cost(evidence.job_history_estimate, connection.settings)
+
+
+def _job_history_cost(estimate: Callable[[], int], resolved: Settings) -> Finding:
+    """Show the estimate that BigQuery compares with ``max_bytes_billed``."""
+    check = "BigQuery cost"
+    try:
+        size = estimate()
+    except ServiceError as error:
+        return Finding.of(check, error, WARNING)
+    detail = (
+        f"BigQuery estimates {size:,} bytes for {resolved.job_history_days} days of job history; "
+        f"max_bytes_billed is {resolved.max_bytes_billed:,}."
+    )
+    if size <= resolved.max_bytes_billed:
+        return Finding(check, OK, detail)
+    fix = "Audits will read it in slices, which is slower. Raise max_bytes_billed, or lower job_history_days."
+    return Finding(check, WARNING, detail, fix)
 
 
 def spools(connection: Connection) -> Iterator[Finding]:
@@ -179,7 +198,7 @@ def spools(connection: Connection) -> Iterator[Finding]:
     for spool in found:
         detail = f"{spool.where} holds {spool.waiting:,} waiting and {spool.refused:,} refused events."
         if spool.refused:
-            yield Finding("spool", WARNING, detail, "Mend the cause, then run: dataplex-lineage replay --refused")
+            yield Finding("spool", WARNING, detail, "Fix the cause, then run: dataplex-lineage replay --refused")
         elif (spool.oldest_seconds or 0) > _STALE_SECONDS:
             yield Finding("spool", WARNING, detail, "Run `dataplex-lineage replay`, and schedule the replay DAG.")
         else:

@@ -14,7 +14,7 @@ from airflow_dataplex_lineage.doctor.finding import FAILED, OK, WARNING, Finding
 from airflow_dataplex_lineage.errors import ServiceError
 
 _FIELDS: dict[str, Field] = {"table link": (), "column link": ("probe",)}
-# Google does not promise column links from custom sources, so their failure is no fault of the set-up.
+# Google does not promise column links from custom sources, so a refused column link is only a warning.
 _IF_REFUSED = {"table link": FAILED, "column link": WARNING}
 _IF_ABSENT = {
     "table link": "Links can take 15 minutes to show, so try --wait 900. If it stays absent, this account lacks "

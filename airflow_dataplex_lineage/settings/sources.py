@@ -47,10 +47,14 @@ def _file_section(section: str) -> dict[str, str]:
 
 
 def managed_airflow() -> dict[str, str]:
-    """Return the project and region of the Managed Airflow environment that we run in, if any."""
+    """Return the project, region and endpoint of the Managed Airflow environment that we run in, if any."""
     if not (os.environ.get("COMPOSER_ENVIRONMENT") or os.environ.get("COMPOSER_LOCATION")):
         return {}
     found = {"project_id": os.environ.get("GCP_PROJECT"), "location": os.environ.get("COMPOSER_LOCATION")}
+    # Both are set where an organisation policy blocks Google's global endpoints.
+    switches = ("USE_REGIONAL_ENDPOINTS", "LINEAGE_GLOBAL_ENDPOINT_RESTRICTED")
+    if all(os.environ.get(name, "").lower() == "true" for name in switches):
+        found["endpoint"] = "regional"
     return {key: value for key, value in found.items() if value}
 
 

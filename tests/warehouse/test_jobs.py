@@ -96,7 +96,7 @@ def test_unread_cache_hits_are_a_gap_only_where_they_could_cross_the_cutoff(shop
     shop.job(SELECT, days_ago=7.5)
     shop.job(SELECT, days_ago=6.9, cache_hit=True)
     assert max(read.last_seen for read in evidence(since="7d").jobs([ORDERS]).reads) > ago(7)
-    shop.deny("test-project", "jobs.listAll")
+    shop.fail("INFORMATION_SCHEMA.JOBS AS", "accessDenied")
     assert evidence(since="7d").jobs([ORDERS]).gaps
     assert not evidence().jobs([ORDERS]).gaps
 

@@ -63,9 +63,10 @@ def test_a_refresh_leads_to_a_materialized_view_in_a_project_that_is_not_listed(
 def test_a_window_whose_estimate_is_over_the_cap_is_read_in_slices(shop, impact):
     for days_ago in range(0, 100, 3):
         shop.job(SELECT, days_ago=days_ago)
-    shop.jobs.billing.overestimate = 10**8
+    shop.jobs.billing.overestimate = 2 * 10**7
     report = impact()
     assert (outcome(report), report["gaps"]) == (("blocked", [READER]), [])
+    assert sum("UNION ALL" in sql for sql in shop.queries) > 1
     assert "34 jobs" in str(report["consumers"])
 
 
@@ -75,7 +76,9 @@ def test_a_missing_table_with_a_dash_is_gone(shop, impact, tmp_path):
 
 
 def test_regional_endpoints_serve_a_whole_audit(shop, impact, monkeypatch):
-    monkeypatch.setenv("AIRFLOW__DATAPLEX_LINEAGE__ENDPOINT", "regional")
+    monkeypatch.setenv("COMPOSER_ENVIRONMENT", "production")
+    monkeypatch.setenv("USE_REGIONAL_ENDPOINTS", "True")
+    monkeypatch.setenv("LINEAGE_GLOBAL_ENDPOINT_RESTRICTED", "true")
     monkeypatch.setenv("AIRFLOW__DATAPLEX_LINEAGE__LOCATION", "us,europe-west1")
     shop.routes.global_endpoint_blocked = True
     shop.dataset("shop.sales", "europe-west1")

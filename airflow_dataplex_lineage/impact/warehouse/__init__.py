@@ -45,6 +45,10 @@ class BigQueryEvidence:
         """Find who has read or written these tables. The SQL is read for ``column_tables``."""
         return self._jobs.search(tables, column_tables)
 
+    def job_history_estimate(self) -> int:
+        """Return BigQuery's estimate, in bytes, for the widest query of :meth:`jobs`. Raises ``ServiceError``."""
+        return self._jobs.estimate()
+
     def missing(self, names: Collection[str]) -> set[str]:
         """Return the names for which BigQuery says "not found". With any other answer, or none, a name exists."""
         return {name for name, found in self._catalog.survey(names).items() if found is None}

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from airflow_dataplex_lineage.api.bigquery import CALLS_AT_ONCE, BigQueryApi, TableInfo
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.threads import map_in_threads
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.impact.result import Gap
 from airflow_dataplex_lineage.names import BigQueryName, bigquery_name
@@ -34,8 +34,7 @@ def each(work: Callable[[K], T], items: Iterable[K]) -> dict[K, T | ServiceError
             return error
 
     distinct = list(dict.fromkeys(items))
-    with ThreadPoolExecutor(CALLS_AT_ONCE, "dataplex-lineage") as pool:
-        return dict(zip(distinct, pool.map(outcome, distinct), strict=True))
+    return dict(zip(distinct, map_in_threads(outcome, distinct, CALLS_AT_ONCE), strict=True))
 
 
 def gap_of(error: ServiceError) -> Gap:

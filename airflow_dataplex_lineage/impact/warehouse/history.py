@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from airflow_dataplex_lineage.api.bigquery import (
     OUR_LABEL,
@@ -21,6 +21,8 @@ from airflow_dataplex_lineage.api.failures import grant
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.impact.warehouse.catalog import Catalog
 from airflow_dataplex_lineage.names import BigQueryName, split_table_id
+
+T = TypeVar("T")
 
 #: The most distinct SQL texts that are read from one project in one search.
 MOST_TEXTS = 5000
@@ -214,7 +216,9 @@ class History:
         while slices:
             since, until = slices.pop()
             try:
-                rows += self._query(sql, place, parameters | {"since": since, "until": until})
+                rows += self._call(
+                    self._catalog.warehouse.rows, sql, place, parameters | {"since": since, "until": until}
+                )
             except ServiceError as error:
                 if error.reason != OVER_BYTES_LIMIT or until - since <= _SHORTEST_SLICE:
                     raise
@@ -222,10 +226,15 @@ class History:
                 slices += [(since, middle), (middle, until)]
         return rows
 
-    def _query(self, sql: str, place: Place, parameters: dict[str, Parameter]) -> list[Any]:
+    def estimate(self, place: Place) -> int:
+        """Return BigQuery's estimate of the bytes that reading the whole window would scan."""
+        window: dict[str, Parameter] = {"since": self.since, "until": datetime.now(UTC)}
+        return self._call(self._catalog.warehouse.estimate, _USES, place, _filter([]) | window)
+
+    def _call(self, method: Callable[..., T], sql: str, place: Place, parameters: dict[str, Parameter]) -> T:
         warehouse, (project, region) = self._catalog.warehouse, place
         view = "JOBS" if project else "JOBS_BY_ORGANIZATION"
-        return warehouse.rows(
+        return method(
             sql.format(jobs=information_schema(project or warehouse.project, region, view)),
             region,
             self._catalog.deadline,

@@ -77,6 +77,10 @@ class JobSearch:
         views = {name for name, (_, is_view) in self._last_written.items() if is_view}
         return Findings(reads, gaps, self._tally.writers(new), self._searched(), set(self._readers_projects), views)
 
+    def estimate(self) -> int:
+        """Return the largest estimate, in bytes, for reading the window of a place that has been searched."""
+        return max((self._history.estimate(place) for place in self._surveyed), default=0)
+
     def _searched(self) -> dict[str, object]:
         if not self._surveyed:
             return {}

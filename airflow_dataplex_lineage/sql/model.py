@@ -94,3 +94,6 @@ class Query(NamedTuple):
     """FQNs of the tables that its INSERT, UPDATE, DELETE, MERGE and TRUNCATE statements need to exist."""
     use_of: Callable[[str, str], ColumnUse]
     """Takes a table's FQN and a column, or a dotted path to a nested field, in any letter case."""
+    unexplained: frozenset[str] = frozenset()
+    """FQNs of the tables that the text seems to name for a purpose that is not known, such as a procedure's argument.
+    It may need each of them. If such a name is inside a query, ``parsed`` is false as well."""

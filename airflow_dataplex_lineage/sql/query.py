@@ -1,4 +1,4 @@
-"""Find the queries in a script or a definition, and gather what they read."""
+"""Finds the queries in a script or a definition, and gathers the tables and columns that they read."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from airflow_dataplex_lineage.sql.creation import read_creation, read_definition
 from airflow_dataplex_lineage.sql.dynamic import executed_texts
 from airflow_dataplex_lineage.sql.model import Query
 from airflow_dataplex_lineage.sql.naming import Scope
+from airflow_dataplex_lineage.sql.table_names import names_in_code, names_in_string
 from airflow_dataplex_lineage.sql.tokens import HOLE, CannotReadError, Cursor, Source
 from airflow_dataplex_lineage.sql.usage import Usage
 
@@ -22,8 +23,7 @@ _CALL = re.compile(rf"(?<![\w.`\0])(?:(\w++)\s++)?((?:\w++-){{0,8}})({_PART}(?:\
 # After these words, a name and a bracket are a table and its columns.
 _BEFORE_A_TABLE = {"into", "insert", "table", "view", "exists", "function", "procedure", "references", "model"}
 _BUILT_IN = {"safe", "net", "ml", "ai", "keys", "aead", "hll_count", "kll_quantiles", "obj", "bq", "pg_catalog"}
-_READS_NOTHING = {"begin", "commit", "rollback", "leave", "break", "continue", "iterate", "drop", "grant", "revoke",
-                  "use"}  # fmt: skip
+_READS_NOTHING = {"begin", "commit", "rollback", "leave", "break", "continue", "iterate", "grant", "revoke", "use"}
 
 
 def read_query(text: str, scope: Scope) -> Query:
@@ -40,6 +40,7 @@ class QueryReader:
         self._usage = Usage()
         self._temporary: set[str] = set()
         self._depth = 0  # Of blocks.
+        self._understood: list[range] = []  # The parts of the current statement whose names are accounted for.
 
     def read(self, text: str) -> Query:
         if len(text) > MAX_QUERY_CHARACTERS:
@@ -57,6 +58,7 @@ class QueryReader:
         # A function's body is one expression, and may begin as a script's CASE does.
         is_expression = whole.token == "case" and ";" not in source.code
         for segment in [Segment(Kind.STATEMENT, whole)] if is_expression else segments(source):
+            statement, self._understood = segment.cursor.copy(), []
             try:
                 self._find_routines(segment.cursor)
                 if segment.kind is Kind.STATEMENT:
@@ -65,6 +67,37 @@ class QueryReader:
                     self._control(segment)
             except (CannotReadError, NotUnderstoodError):
                 self._usage.parsed = False
+            else:
+                self._note_other_names(statement)
+
+    def _note_other_names(self, statement: Cursor) -> None:
+        """Note the names that no reader took, as in ``REFERENCES d.t`` or ``CALL d.archive('d.t')``."""
+        if not any(statement.start in span and statement.end <= span.stop for span in self._understood):
+            for name in names_in_code(statement):
+                if not any(name.cursor.start in span for span in self._understood):
+                    self._note_unexplained(name.path())
+        is_call = statement.token == "call"
+        if is_call or "regclass" in statement.source.code[statement.start : statement.end]:
+            while statement.token:
+                if not statement.at_string():
+                    statement.take()
+                    continue
+                for path in names_in_string(statement.string()):
+                    self._note_unexplained(list(map(self._dialect.fold_name, path)))
+
+    def _note_unexplained(self, path: list[str]) -> bool:
+        """Note a name whose purpose is not known, and tell whether it could be a table's."""
+        try:
+            names = [name.fqn for name in self._defaults.names(path, "table")]
+        except CannotReadError:
+            return False
+        self._usage.unexplained.update(names)
+        return True
+
+    def _take_path(self, cursor: Cursor) -> list[str]:
+        start, path = cursor.start, cursor.path()
+        self._understood.append(range(start, cursor.start))
+        return path
 
     def _control(self, segment: Segment) -> None:
         cursor = segment.cursor
@@ -81,19 +114,23 @@ class QueryReader:
             self._create(cursor)
         elif word == "execute":
             self._subqueries(cursor.copy())
+            understood = self._understood
             for text in executed_texts(cursor):
                 self._usage.parsed &= HOLE not in text
                 self._script(text, nesting + 1)
+            self._understood = understood
         elif word == "export":
             self._export(cursor)
         elif word in ("declare", "set", "assert", "call", "return", "raise"):
             self._subqueries(cursor)
         elif cursor.accept("truncate table"):
-            self._usage.written.update(self._resolve(cursor.path()))
+            self._usage.written.update(self._resolve(self._take_path(cursor)))
         elif word in ("alter", "load"):
             self._usage.doubt(cursor.rest())
-        elif cursor.accept("drop table if exists", "drop table"):
-            self._temporary.discard(cursor.path()[-1])
+        elif word == "drop":
+            self._understood.append(range(cursor.start, cursor.end))
+            if cursor.accept("drop table if exists", "drop table"):
+                self._temporary.discard(cursor.path()[-1])
         elif word not in _READS_NOTHING:
             self._parse(cursor)
         if after != self._defaults:  # Inside a block it may or may not have run.
@@ -103,7 +140,7 @@ class QueryReader:
         creation = read_creation(cursor)
         if creation is None:  # An index or a row policy, which names a table and columns in a form of its own.
             raise NotUnderstoodError
-        path = cursor.path()
+        path = self._take_path(cursor)
         if creation.kind == "routine":
             self._routine(cursor)
         elif creation.kind == "property graph":
@@ -111,7 +148,7 @@ class QueryReader:
         else:
             _, body, model = read_definition(cursor)
             if model:
-                self._usage.read_whole(self._resolve(model.path()))
+                self._usage.read_whole(self._resolve(self._take_path(model)))
             elif body:
                 self._parse(body)
         if creation.is_temporary and creation.kind == "table":
@@ -126,7 +163,7 @@ class QueryReader:
 
     def _export(self, cursor: Cursor) -> None:
         if cursor.accept("export model"):
-            self._usage.read_whole(self._resolve(cursor.path()))
+            self._usage.read_whole(self._resolve(self._take_path(cursor)))
         else:
             cursor.skip_to("as")
             cursor.expect("as")
@@ -146,7 +183,10 @@ class QueryReader:
     def _parse(self, cursor: Cursor) -> None:
         if cursor.has_template():
             raise NotUnderstoodError
-        ColumnFinder(self._usage, self._resolve, self._dialect).read(cursor)
+        self._understood.append(range(cursor.start, cursor.end))
+        for name in ColumnFinder(self._usage, self._resolve, self._dialect).read(cursor):
+            if self._note_unexplained(name.path()):
+                self._usage.parsed = False
 
     def _resolve(self, path: list[str]) -> list[str]:
         name, surely = self._defaults.temporary_name(path)

@@ -1,4 +1,4 @@
-"""What a text was seen to do with each table, and the answers that follow from it."""
+"""Collects which tables and columns some SQL uses, and answers questions about one column."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ class Usage:
         self.tables: set[str] = set()
         self.written: set[str] = set()
         self.routines: set[str] = set()
+        self.unexplained: set[str] = set()
         self.doubtful_words: set[str] = set()
         """Words whose part in the text is not known. A column of such a name is never called unused."""
         self._uses: defaultdict[str, set[tuple[Path, ColumnUse]]] = defaultdict(set)
@@ -32,26 +33,29 @@ class Usage:
             self._uses[table].add((path, use))
 
     def read_whole(self, tables: Iterable[str]) -> None:
+        """Note that every column of these tables is read."""
         self.tables.update(tables)
         self.note(tables, (), ColumnUse.STAR)
 
     def doubt(self, text: str) -> None:
+        """Note that any word of this text may be a column in use."""
         self.doubtful_words.update(WORD.findall(text.lower()))
 
     def as_query(self) -> Query:
-        return Query(
-            self.parsed, frozenset(self.tables), frozenset(self.routines), frozenset(self.written), self.use_of
-        )
+        tables, routines, written = frozenset(self.tables), frozenset(self.routines), frozenset(self.written)
+        return Query(self.parsed, tables, routines, written, self.use_of, frozenset(self.unexplained))
 
     def use_of(self, table_fqn: str, column: str) -> ColumnUse:
         wanted = tuple(column.lower().replace("`", "").split("."))
-        tables = [name for name in self.tables | self.written if covers(name, table_fqn) or covers(table_fqn, name)]
+        named = self.tables | self.written | self.unexplained
+        tables = [name for name in named if covers(name, table_fqn) or covers(table_fqn, name)]
         found = {
             use
             for table in tables
             for path, use in self._uses.get(table, ())
             if path[: len(wanted)] == wanted[: len(path)]
         }
-        if not self.parsed or not tables or self.doubtful_words.issuperset(WORD.findall(wanted[0])):
+        is_known = self.parsed and tables and self.unexplained.isdisjoint(tables)
+        if not is_known or self.doubtful_words.issuperset(WORD.findall(wanted[0])):
             found.add(ColumnUse.UNSURE)
         return next((use for use in _STRONGEST_FIRST if use in found), ColumnUse.UNUSED)

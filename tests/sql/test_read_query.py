@@ -17,6 +17,7 @@ def test_case(text, scope, expected):
     assert query.parsed == ("unparsed" not in listed)
     assert set(map(short, query.tables)) == listed.get("tables", set())
     assert set(map(short, query.written)) == listed.get("written", set())
+    assert set(map(short, query.unexplained)) == listed.get("unexplained", set())
     assert {name.removeprefix("bigquery:routine:") for name in query.routines} == listed.get("routines", set())
     assert all(mentions(text, name) for name in query.tables | query.routines)
     for table, *uses in (line.split() for line in expected if "=" in line):

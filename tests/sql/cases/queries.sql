@@ -1,5 +1,5 @@
--- Model-labelled. The project is p. After each text, "--> tables ...", "--> routines ..." and "--> written ..." list
--- names, "--> unparsed" says so, and "--> TABLE column=use ..." gives what use_of answers.
+-- Model-labelled. The project is p. After each text, "--> tables ...", "--> routines ...", "--> written ..." and
+-- "--> unexplained ..." list names, "--> unparsed" says so, and "--> TABLE column=use ..." gives what use_of answers.
 
 -- # every clause names its columns
 SELECT a, SUM(b) OVER (PARTITION BY c ORDER BY e) FROM `p.d.t` WHERE F > 0 GROUP BY g HAVING MAX(h) > 0
@@ -151,3 +151,52 @@ SELECT a FROM d.t WHERE k IN (SELECT z FROM t)
 SELECT a FROM [p:d.t]
 --> unparsed
 --> p.d.t z=unsure
+
+-- # a subquery in FROM cannot see the alias beside it, so the path is a table
+WITH sales AS (SELECT 1 AS id) SELECT c.email FROM sales LEFT JOIN (SELECT id, email FROM sales.customers) c USING (id)
+--> tables p.sales.customers
+--> p.sales.customers email=named z=unused
+
+-- # nor can a join in brackets, a CTE, a table function's argument or a MERGE's source
+SELECT (WITH w AS (SELECT 1 FROM sales.b) SELECT 1 FROM w)
+FROM d.t AS sales JOIN (d.u JOIN sales.a ON true) ON true, ML.PREDICT(MODEL sales.m, (SELECT 1 FROM sales.c));
+MERGE d.t AS sales USING sales.e ON false WHEN MATCHED THEN DELETE
+--> tables p.d.t p.d.u p.sales.a p.sales.b p.sales.c p.sales.e p.sales.m
+--> written p.d.t
+
+-- # a path that starts with a visible alias is an array
+SELECT (SELECT COUNT(*) FROM sales.refunds) FROM d.t AS sales, sales.customers, sales.items AS i WITH OFFSET AS o
+--> tables p.d.t
+--> p.d.t refunds=named customers=named items=named z=unused
+
+-- # the end of a backticked path is no alias, so it does not hide a dataset
+SELECT (SELECT COUNT(*) FROM sales.refunds) FROM `p.d.sales` CROSS JOIN sales.items
+--> tables p.d.sales p.sales.items p.sales.refunds
+
+-- # a path in FROM may start with a struct column
+SELECT 1 FROM d.t, address.lines
+--> tables p.d.t p.address.lines
+--> p.d.t address=unsure z=unused
+
+-- # a backticked path is the table's alias
+SELECT `p.d.t`.`email` AS `email`, `p.d.t`.address.city, TO_JSON_STRING(`d.u`), `p.d.v`.* EXCEPT (a)
+FROM `p.d.t` JOIN `d.u` ON true JOIN d.w AS `p.d.v` ON true, `p.d.t`.items
+--> tables p.d.t p.d.u p.d.w
+--> p.d.t email=named address.city=named address.zip=unused items=named z=unused
+--> p.d.u z=star
+--> p.d.w a=named z=star
+
+-- # a name that is only handed on, or pointed at, is unexplained
+SELECT a FROM d.t; CALL d.archive('d.t', "`q.d.u`"); CREATE TABLE d.new (k INT64 REFERENCES d.v (k) NOT ENFORCED);
+GRANT `roles/viewer` ON TABLE d.w TO 'user:a@example.com'; DROP TABLE d.old; SET n = (SELECT MAX(a) FROM d.x) + 1.5
+--> tables p.d.t p.d.x
+--> routines p.d.archive
+--> unexplained p.d.t q.d.u p.d.v p.d.w
+--> p.d.t a=named z=unsure
+--> p.d.x z=unused
+
+-- # a name that the parser loses leaves the query unparsed
+FROM d.t AS sales |> SELECT a |> JOIN sales.customers ON true |> ORDER BY (SELECT 1 FROM d.u) |> ORDER BY a
+--> unparsed
+--> tables p.d.t p.sales.customers
+--> unexplained p.d.u

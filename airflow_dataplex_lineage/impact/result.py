@@ -119,6 +119,8 @@ class Impact:
     edges: list[Edge] = field(default_factory=list)
     target_verdicts: dict[Target, Verdict] = field(default_factory=dict)
     """Read it through :meth:`verdict_of`."""
+    went_ahead: bool = False
+    """True if the verdict did not allow the step, and a guard that only warns let it run."""
 
     def verdict_of(self, target: Target) -> Verdict:
         """Return one target's own verdict. In a report of release 0.1, each has that of the whole audit."""
@@ -152,6 +154,8 @@ class TracedLink(NamedTuple):
     target_field: str | None = None
     dependency: str | None = None
     last_seen: datetime | None = None
+    processes: tuple[str, ...] = ()
+    """What made the link. Empty if that was not fetched."""
 
 
 @dataclass(frozen=True)
@@ -176,6 +180,8 @@ class FieldSource(NamedTuple):
     dependency: str | None
     """``copy`` only if every hop is one."""
     depth: int
+    through: tuple[str, ...] = ()
+    """The fields in between, as ``table.field``, starting with the one nearest to ``field``."""
 
 
 @dataclass(frozen=True)
@@ -187,3 +193,5 @@ class Fields:
     to_origin: bool
     gaps: list[Gap] = field(default_factory=list)
     searched: dict[str, dict[str, object]] = field(default_factory=dict)
+    links: list[TracedLink] = field(default_factory=list)
+    """Every hop that was followed, sorted by depth."""

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from airflow_dataplex_lineage.api.connection import Connection
     from airflow_dataplex_lineage.compat import Context
     from airflow_dataplex_lineage.drops.drop import SafeDrop
-    from airflow_dataplex_lineage.drops.quiet import Retirement
+    from airflow_dataplex_lineage.drops.retirement_labels import Retirement
 
 Notifier = Callable[[Any], object]
 Duration = timedelta | str
@@ -105,7 +105,7 @@ class _Step(DropArguments):
         """Read the state from the table."""
         from airflow_dataplex_lineage.drops.entries import name_in_bigquery
         from airflow_dataplex_lineage.drops.objects import Objects
-        from airflow_dataplex_lineage.drops.quiet import Retirement
+        from airflow_dataplex_lineage.drops.retirement_labels import Retirement
         from airflow_dataplex_lineage.names import is_container
 
         [target] = self.read_targets(connection)

@@ -50,7 +50,7 @@ class BigQuerySession(AuthorizedSession):
         if not self._is_regional:
             location = None
         elif path[0] == "datasets" and len(path) > 1:
-            location = self._locate(url, project, path[1], options.get("timeout"))
+            location = location or self._locate(url, project, path[1], options.get("timeout"))
         else:
             body = json.loads(data or "{}")
             named = body.get("jobReference", body).get("location")

@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> Exit:
     """Restore what can be, and say what became of each object."""
     from airflow_dataplex_lineage.drops import document, restore
+    from airflow_dataplex_lineage.drops.outcome import FAILED
     from airflow_dataplex_lineage.settings import values
 
     connection = connection_from(args)
@@ -36,6 +37,6 @@ def run(args: argparse.Namespace) -> Exit:
         print(json.dumps(restore.to_json(outcomes), indent=2))
     else:
         print("\n".join(f"{outcome.status:<9} {outcome.message}" for outcome in outcomes))
-    if any(outcome.status == restore.FAILED for outcome in outcomes):
+    if any(outcome.status == FAILED for outcome in outcomes):
         return Exit.UNKNOWN
     return Exit.OK if all(outcome.is_back for outcome in outcomes) else Exit.FINDINGS

@@ -2,44 +2,22 @@
 
 from __future__ import annotations
 
-import copy
-import math
+import logging
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from airflow_dataplex_lineage.api.bigquery import quoted
-from airflow_dataplex_lineage.drops.entries import DEFINED, RESTORED_LABEL, WITH_ROWS, Entry, name_in_bigquery
-from airflow_dataplex_lineage.drops.objects import Objects, Resource, side_by_side
-from airflow_dataplex_lineage.drops.plan import fields_of
-from airflow_dataplex_lineage.drops.quiet import DEPRECATED_LABEL, QUIET_LABEL
+from airflow_dataplex_lineage.drops.entries import DEFINED, Entry
+from airflow_dataplex_lineage.drops.objects import Objects, Resource, in_parallel
+from airflow_dataplex_lineage.drops.properties import definition_of, partition_days
+from airflow_dataplex_lineage.drops.refusals import protected_table_remedy
 from airflow_dataplex_lineage.errors import ServiceError
-from airflow_dataplex_lineage.names import BigQueryName
 
-# What BigQuery fills in itself, and an expiry, which may have passed by the time of a restore.
-_NOT_DEFINITION = {"kind", "etag", "id", "selfLink", "creationTime", "lastModifiedTime", "expirationTime", "type"}
-_NOT_DEFINITION |= {"materializedViewStatus", "satisfiesPzs", "satisfiesPzi", "replicas"}
-_MILLISECONDS_A_DAY = 86_400_000
-
-
-def definition_of(entry: Entry, resource: Resource) -> Resource:
-    """Return what it takes, besides any snapshot, to bring an object back."""
-    if entry.columns:
-        return {"fields": [fields_of(resource)[name.lower()] for name in entry.columns]}
-    if entry.kind in WITH_ROWS:
-        kept = {key: resource[key] for key in ("description", "labels") if resource.get(key)}
-        if _partition_days(resource) < math.inf:
-            kept["partition_expiration_days"] = _partition_days(resource)
-    else:
-        wanted = (key for key in resource if not (key in _NOT_DEFINITION or key.startswith("num")))
-        kept = copy.deepcopy({key: resource[key] for key in wanted if not key.endswith("Reference")})
-        kept.get("materializedView", {}).pop("lastRefreshTime", None)
-    labels, ours = kept.pop("labels", {}), (RESTORED_LABEL, QUIET_LABEL, DEPRECATED_LABEL)
-    labels = {key: value for key, value in labels.items() if key not in ours}  # What is brought back is wanted again.
-    return kept | ({"labels": labels} if labels else {})
+log = logging.getLogger(__name__)
 
 
 def is_unchanged(entry: Entry, before: Resource, now: Resource) -> bool:
-    """Tell whether this is the object that was audited, and its backup, if it has one, is still whole."""
+    """Tell whether this is the object that was audited, and nothing has changed that its backup would lack."""
     if str(now.get("creationTime")) != entry.created:
         return False
     if entry.snapshot:
@@ -47,29 +25,33 @@ def is_unchanged(entry: Entry, before: Resource, now: Resource) -> bool:
     return entry.kind not in DEFINED or entry.definition in (None, definition_of(entry, now))
 
 
-def require_no_buffer(entry: Entry, resource: Resource) -> None:
-    """Refuse to snapshot a table that is being streamed to."""
-    if entry.snapshot and resource.get("streamingBuffer") is not None:
-        raise ServiceError(
-            f"{entry.parts.id} has rows in its streaming buffer, which a snapshot leaves out.",
-            "Stop whatever streams to it, and try again once BigQuery has emptied the buffer.",
-            transient=True,
-        )
-
-
 def take_backups(objects: Objects, entries: Sequence[Entry], resources: Mapping[str, Resource]) -> None:
-    """Fill in the DDL of what has no rows, and snapshot what has."""
+    """Snapshot each table, and fill in the DDL of everything that has no rows."""
     groups: dict[object, list[Entry]] = defaultdict(list)
     for entry in entries:
         if entry.kind in DEFINED:
-            groups[entry.parts[:2], entry.kind == "routine"].append(entry)
-    side_by_side(lambda group: _read_ddl(objects, group), groups.values())
-    side_by_side(lambda entry: _snapshot(objects, entry, resources[entry.name]), [e for e in entries if e.snapshot])
+            groups[entry.dataset, entry.kind == "routine"].append(entry)
+    in_parallel(lambda group: _read_ddl(objects, group), groups.values())
+    in_parallel(lambda entry: _snapshot(objects, entry, resources[entry.name]), [e for e in entries if e.snapshot])
+
+
+def clone_or_copy(clone: Callable[[], object], copy: Callable[[], object]) -> None:
+    """Make a clone or a snapshot and, if BigQuery calls that invalid, a full copy.
+
+    BigQuery allows three clones or snapshots in a chain, and 1,000 of one table. It does not show how many there are.
+    """
+    try:
+        clone()
+    except ServiceError as error:
+        if error.status != 400 or error.transient:
+            raise
+        log.info("Making a full copy instead. %s", error.cause)
+        copy()
 
 
 def _read_ddl(objects: Objects, entries: list[Entry]) -> None:
-    """The entries share a dataset, and are all routines or none."""
-    dataset, location = BigQueryName(*entries[0].parts[:2]), entries[0].location
+    """Fill in the DDL of entries that share a dataset, and are either all routines or none."""
+    dataset, location = entries[0].dataset, entries[0].location
     column, view = ("routine_name", "ROUTINES") if entries[0].kind == "routine" else ("table_name", "TABLES")
     sql = f"SELECT {column}, ddl FROM {quoted(*dataset[:2])}.INFORMATION_SCHEMA.{view} WHERE {column} IN UNNEST(@names)"
     names = [str(entry.parts.table) for entry in entries]
@@ -79,18 +61,21 @@ def _read_ddl(objects: Objects, entries: list[Entry]) -> None:
 
 
 def _snapshot(objects: Objects, entry: Entry, table: Resource) -> None:
-    objects.run(entry.backup_sql(), entry.location, "backing up", entry.parts)
-    name = name_in_bigquery(str(entry.snapshot))
-    snapshot = objects.get(name)
+    def back_up(copy: bool) -> None:
+        objects.run(entry.backup_sql(copy=copy), entry.location, "backing up", entry.parts)
+
+    try:
+        clone_or_copy(lambda: back_up(copy=False), lambda: back_up(copy=True))
+    except ServiceError as error:
+        if error.status == 403 and not error.transient and (remedy := protected_table_remedy(entry, table)):
+            raise ServiceError(error.cause, f"{remedy} If it has that: {error.remedy}", status=403) from error
+        raise
+    snapshot = objects.get(entry.backup)
     if not snapshot:
-        raise ServiceError(f"The backup {name.id} was made, but is not there.", "Try again.", transient=True)
+        raise ServiceError(f"The backup {entry.backup.id} was made, but is not there.", "Try again.", transient=True)
     # A snapshot does not keep its table's partition expiry, and may be given its dataset's default.
-    if _partition_days(snapshot) < _partition_days(table):
+    if partition_days(snapshot) < partition_days(table):
         raise ServiceError(
-            f"The backup {name.id} would lose partitions older than {_partition_days(snapshot):g} days.",
+            f"The backup {entry.backup.id} would lose partitions older than {partition_days(snapshot):g} days.",
             "Set backup_dataset to a dataset with no default partition expiry.",
         )
-
-
-def _partition_days(table: Resource) -> float:
-    return float(table.get("timePartitioning", {}).get("expirationMs") or math.inf) / _MILLISECONDS_A_DAY

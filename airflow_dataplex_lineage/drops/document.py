@@ -1,31 +1,27 @@
-"""A receipt as JSON. It is a file that anyone may have edited, so reading one checks every part that is used."""
+"""The receipt of a safe drop as JSON. Anyone may have edited the file, so reading it checks what is used."""
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.drops.entries import KINDS, WITH_ROWS, Entry, name_in_bigquery
-from airflow_dataplex_lineage.drops.receipts import FORMAT, ReceiptStore
+from airflow_dataplex_lineage.drops.receipts import CALL_SECONDS, FORMAT
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.names import is_container, parse_target
 from airflow_dataplex_lineage.settings import values
+from airflow_dataplex_lineage.storage import open_parent
 
 MOST_BYTES = 256 * 2**20
-_ENTRY_TYPES: dict[str, Any] = {
-    **dict.fromkeys(("name", "kind", "location", "created"), str),
-    **dict.fromkeys(("snapshot", "snapshot_expires", "ddl", "dropped_at"), str | None),
-    "columns": list,
-    "rows": int | None,
-    "definition": dict | None,
-}
 
 
 @dataclass
@@ -35,7 +31,7 @@ class Receipt:
     path: str
     project_id: str | None
     task: dict[str, Any]
-    state: str = "dropping"
+    state: Literal["dropping", "dropped", "planned"] = "dropping"
     """``dropping`` until everything has gone, then ``dropped``. A dry run's is ``planned``."""
     objects: list[Entry] = field(default_factory=list)
     """In the order of dropping."""
@@ -62,8 +58,58 @@ class Receipt:
         return json.dumps(self.to_json(), indent=1).encode()
 
 
+class _Column(BaseModel):
+    name: str
+    type: str
+    fields: list[_Column] = []
+
+
+class _Schema(BaseModel):
+    fields: list[_Column] = []
+
+
+class _Reference(BaseModel):
+    projectId: str
+    datasetId: str
+    tableId: str = ""
+    routineId: str = ""
+
+
+class _Access(BaseModel):
+    view: _Reference | None = None
+    routine: _Reference | None = None
+    dataset: dict[str, _Reference | list[str]] = {}
+
+
+class _Binding(BaseModel):
+    members: list[str]
+
+
+class _Definition(_Schema):
+    """The parts of a saved REST resource that a restore looks into. BigQuery checks the rest."""
+
+    labels: dict[str, str] = {}
+    description: str = ""
+    expirationTime: Annotated[str, Field(pattern=r"^\d{1,14}$")] = "0"
+    partition_expiration_days: Annotated[float, Field(gt=0, lt=1e9, strict=True)] = 1
+    access: list[_Access] = []
+    replicas: list[dict[str, Any]] = []
+    view: dict[str, Any] = {}
+    externalDatasetReference: dict[str, Any] = {}
+    table_schema: _Schema = Field(_Schema(), alias="schema")
+
+
+class _SavedParts(BaseModel):
+    definition: _Definition | None
+    grants: list[_Binding] | None
+    authorised_in: dict[str, list[_Access]]
+
+
 def load(content: bytes | Mapping[str, Any], source: str) -> Receipt:
-    """Read a receipt, or raise :class:`InputError`."""
+    """Read a receipt, or raise :class:`InputError`.
+
+    :param source: Where it came from, for the error message.
+    """
     remedy = "Use the file as the safe drop wrote it, or the task's XCom 'receipt'."
     if len(content) > MOST_BYTES:
         raise InputError(f"{source} is over {MOST_BYTES >> 20} MB, too large for a receipt. {remedy}")
@@ -74,9 +120,17 @@ def load(content: bytes | Mapping[str, Any], source: str) -> Receipt:
         if document["format"] > FORMAT:
             remedy = "Upgrade airflow-dataplex-lineage."
             raise ValueError(f"its format is {document['format']}, and this version reads {FORMAT}")
-        return _receipt(document)
+        receipt = TypeAdapter(Receipt).validate_python(dict(document))
+        if receipt.state == "planned" or not receipt.objects:
+            raise ValueError("it is a dry run's, which dropped nothing" if receipt.objects else "it lists no objects")
+        for entry in receipt.objects:
+            _check(entry)
+        return receipt
+    except ValidationError as error:
+        problem = f"{'.'.join(map(str, error.errors()[0]['loc']))}: {error.errors()[0]['msg']}"
     except (ValueError, RecursionError) as error:
-        raise InputError(f"Cannot use {source} as a drop receipt: {str(error).rstrip('.')}. {remedy}") from None
+        problem = str(error).rstrip(".")
+    raise InputError(f"Cannot use {source} as a drop receipt: {problem}. {remedy}")
 
 
 def fetch(connection: Connection, receipt: object) -> Receipt:
@@ -86,72 +140,34 @@ def fetch(connection: Connection, receipt: object) -> Receipt:
     where = str(receipt["path"] if isinstance(receipt, Mapping) else receipt).strip()
     if where.startswith("{"):
         return load(where.encode(), "the given text")
-    folder, slash, file = where.rpartition("/")
+    folder, file = open_parent(where, connection, setting="receipt")
     is_file = file and ("://" in where or Path(where).expanduser().is_file())
-    content = ReceiptStore(connection, folder or slash or ".").read(file) if is_file else None
+    content = folder.read(file, Deadline(CALL_SECONDS)) if is_file else None
     if content is None:
         raise InputError(f"There is no receipt at {where}. The drop task's log and its XCom 'receipt' give the path.")
     return load(content, where)
 
 
-def _receipt(document: Mapping[str, Any]) -> Receipt:
-    types = {"path": str, "project_id": str | None, "task": dict, "state": str}
-    receipt = Receipt(
-        **_checked(document, types | dict.fromkeys(("objects", "audits", "earlier_receipts"), list), "it")
-    )
-    if receipt.state not in ("dropping", "dropped"):
-        raise ValueError(
-            "it is a dry run's, which dropped nothing" if receipt.state == "planned" else "its state is odd"
-        )
-    if not receipt.objects:
-        raise ValueError("it lists no objects")
-    entries = [_entry(item, f"object {number}") for number, item in enumerate(document["objects"], 1)]
-    return dataclasses.replace(receipt, objects=entries)
-
-
-def _checked(item: object, types: Mapping[str, Any], what: str) -> dict[str, Any]:
-    if not isinstance(item, Mapping):
-        raise ValueError(f"{what} is not a JSON object")
-    for key, wanted in types.items():
-        if not isinstance(item.get(key), wanted):
-            raise ValueError(f"{what} has no usable {key!r}")
-    return {key: item.get(key) for key in types}
-
-
-def _entry(item: object, what: str) -> Entry:
-    entry = Entry(**_checked(item, _ENTRY_TYPES, what))
+def _check(entry: Entry) -> None:
+    """Raise :class:`ValueError` unless the fields of an entry fit each other."""
+    saved = _SavedParts.model_validate(vars(entry)).definition
     entry.location = values.location(entry.location)
-    if entry.kind not in KINDS:
-        raise ValueError(f"{what} is of no known kind")
     _check_name(entry.name, entry.kind)
-    for moment in filter(None, (entry.snapshot_expires, entry.dropped_at)):
-        if not datetime.fromisoformat(moment).tzinfo:
-            raise ValueError(f"{what} has a time without a zone")
-    if entry.columns and not (entry.kind == "table" and all(isinstance(name, str) for name in entry.columns)):
-        raise ValueError(f"{what} has no usable 'columns'")
-    if entry.definition is not None:
-        _check_backup(entry, entry.definition, what)
-    return entry
+    for dataset in entry.authorised_in:
+        _check_name(dataset, "dataset")
+    if entry.snapshot:
+        _check_name(entry.snapshot, "table")
+    if not all(datetime.fromisoformat(time).tzinfo for time in (entry.snapshot_expires, entry.dropped_at) if time):
+        raise ValueError(f"{entry.name} has a time without a zone")
+    if entry.columns and (entry.kind != "table" or (saved and [item.name for item in saved.fields] != entry.columns)):
+        raise ValueError(f"the columns of {entry.name} do not fit its definition")
+    has_snapshot = bool(entry.snapshot and entry.snapshot_expires)
+    if saved and (entry.kind == "model" or (entry.kind in WITH_ROWS) != has_snapshot):
+        raise ValueError(f"the backup of {entry.name} does not fit its kind")
 
 
 def _check_name(fqn: str, kind: str) -> None:
     target, name = parse_target(fqn), name_in_bigquery(fqn)
-    is_one_thing = not name.table if kind == "dataset" else not is_container(fqn)
+    is_one_thing = not name.table if kind == "dataset" else kind in KINDS and not is_container(fqn)
     if target.name != fqn or not is_one_thing or name.subtype != ("routine" if kind == "routine" else ""):
         raise ValueError(f"{fqn} does not name one {kind}")
-
-
-def _check_backup(entry: Entry, definition: dict[str, Any], what: str) -> None:
-    if entry.kind == "model" or (entry.kind in WITH_ROWS) != bool(entry.snapshot and entry.snapshot_expires):
-        raise ValueError(f"the backup of {what} does not fit its kind")
-    if entry.snapshot:
-        _check_name(entry.snapshot, "table")
-    optional = {"labels": dict, "description": str, "partition_expiration_days": int | float, "access": list}
-    _checked(definition, {key: wanted for key, wanted in optional.items() if key in definition}, what)
-    if not 0 < definition.get("partition_expiration_days", 1) < 1e9:
-        raise ValueError(f"{what} has no usable 'partition_expiration_days'")
-    if entry.columns:
-        fields = _checked(definition, {"fields": list}, what)["fields"]
-        names = [_checked(item, {"name": str, "type": str}, f"a field of {what}")["name"] for item in fields]
-        if names != entry.columns:
-            raise ValueError(f"the fields of {what} are not its columns")

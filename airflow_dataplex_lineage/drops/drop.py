@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import json
 import re
@@ -13,10 +14,10 @@ from typing import Any
 
 from airflow_dataplex_lineage import report
 from airflow_dataplex_lineage.api.connection import Connection
-from airflow_dataplex_lineage.drops import backup, document, plan
+from airflow_dataplex_lineage.drops import backup, document, grants, plan, properties, refusals
 from airflow_dataplex_lineage.drops.document import Receipt
-from airflow_dataplex_lineage.drops.entries import Entry, name_in_bigquery
-from airflow_dataplex_lineage.drops.objects import Objects, Resource, side_by_side
+from airflow_dataplex_lineage.drops.entries import Entry
+from airflow_dataplex_lineage.drops.objects import Objects, Resource, fields_of, in_parallel
 from airflow_dataplex_lineage.drops.receipts import ReceiptStore
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.impact.result import Impact
@@ -24,10 +25,10 @@ from airflow_dataplex_lineage.names import Target, covers, is_container
 
 
 class SafeDrop:
-    """One try of one task run. Building it only looks: at BigQuery, and at the receipt of any earlier try.
+    """One try of one task run. Building it changes nothing: it reads BigQuery, and the receipt of any earlier try.
 
     :param task: Names the task run, and so its receipt: ``dag_id``, ``run_id``, ``task_id`` and ``map_index``.
-    :param say: Takes a line for the log.
+    :param log: Takes a line for the log.
     """
 
     def __init__(
@@ -37,25 +38,26 @@ class SafeDrop:
         task: Mapping[str, Any],
         *,
         with_backup: bool,
-        say: Callable[[str], object],
+        log: Callable[[str], object],
     ) -> None:
         self._settings, self._targets = connection.settings, targets
-        self._with_backup, self._say = with_backup, say
-        self._objects, self._store, self._key = Objects(connection), ReceiptStore(connection), _key(task)
+        self._with_backup, self._log = with_backup, log
+        self._store, self._key = ReceiptStore(connection), _key(task)
         path = f"{self._store.where}/{self._key}"
         stored = self._store.read(self._key)
         #: What earlier tries of this task run have left.
         self.earlier = None if stored is None else document.load(stored, path)
-        self.found = plan.survey(self._objects, targets)
         listed = self.earlier.objects if self.earlier else []
-        self._done = [entry for entry, gone in zip(listed, side_by_side(self._is_gone, listed), strict=True) if gone]
+        self._objects = Objects(connection, {entry.dataset: entry.location for entry in listed})
+        self.found = plan.survey(self._objects, targets)
+        self._done = [entry for entry, gone in zip(listed, in_parallel(self._is_gone, listed), strict=True) if gone]
         self._unexplained = _not_among(self.found.missing, self._done)
         self.receipt = Receipt(path, self._settings.project_id, dict(task), objects=list(self._done))
         if self.earlier:
             self.receipt.audits += self.earlier.audits
             self.receipt.earlier_receipts += self.earlier.earlier_receipts
         if with_backup:
-            plan.place_backups(self._objects, self._settings, self.found.entries)
+            plan.place_backups(self._objects, self._settings, self.found)
 
     @property
     def needs_audit(self) -> bool:
@@ -71,14 +73,14 @@ class SafeDrop:
                 targets += [Target(entry.name, column) for column in entry.columns] or [Target(entry.name)]
         return targets
 
-    def rehearse(self, impact: Impact | None) -> Receipt:
+    def dry_run(self, impact: Impact | None) -> Receipt:
         """Make every check that changes nothing, and return the receipt that a real run would start with."""
         self._prepare(impact)
         for entry in self.found.entries:
-            self._say(f"Dry run: would drop the {entry}. {_describe_backup(entry)}")
+            self._log(f"Dry run: would drop the {entry}. {_describe_backup(entry)}")
         return dataclasses.replace(self.receipt, state="planned")
 
-    def carry_out(self, impact: Impact | None, announce: Callable[[Receipt], None]) -> Receipt:
+    def run(self, impact: Impact | None, announce: Callable[[Receipt], None]) -> Receipt:
         """Back up and drop, once an audit has said yes.
 
         :param announce: Called with the stored receipt before the first drop, and again after the last.
@@ -87,12 +89,12 @@ class SafeDrop:
         if self._with_backup:
             backup.take_backups(self._objects, entries, seen)
         if len(entries) > 1:  # A batch that cannot finish should not start.
-            side_by_side(lambda entry: self._look_again(entry, seen[entry.name]), entries)
+            in_parallel(lambda entry: self._require_unchanged(entry, seen[entry.name]), entries)
         self._keep_earlier_receipt()
         self._store.write(self._key, self.receipt.dump())
         announce(self.receipt)
         try:
-            self._store.remember([entry.name for entry in entries if not entry.columns], self._key)
+            self._store.add_to_index([entry.name for entry in entries if not entry.columns], self._key)
             for entry in entries:
                 self._drop(entry, seen[entry.name])
         except ServiceError:
@@ -106,7 +108,7 @@ class SafeDrop:
     def _is_gone(self, entry: Entry) -> bool:
         resource = self.found.resources.get(entry.name) or self._objects.get(entry.parts, entry.kind)
         if resource and entry.columns and str(resource.get("creationTime")) == entry.created:
-            return plan.fields_of(resource).keys().isdisjoint(name.lower() for name in entry.columns)
+            return fields_of(resource).keys().isdisjoint(name.lower() for name in entry.columns)
         return resource is None
 
     def _prepare(self, impact: Impact | None) -> dict[str, Resource]:
@@ -115,24 +117,26 @@ class SafeDrop:
             raise InputError(f"BigQuery has no {self._unexplained[0]}, so nothing was dropped. Check the name.")
         entries = self.found.entries = plan.in_drop_order(self.found.entries, impact.drop_order if impact else [])
         seen = {}
-        for entry, resource in zip(entries, side_by_side(self._look_again, entries), strict=True):
-            backup.require_no_buffer(entry, resource)
+        for entry, resource in zip(entries, in_parallel(self._require_unchanged, entries), strict=True):
+            refusals.require_no_streaming_buffer(entry, resource)
             seen[entry.name] = resource
             entry.rows = int(resource["numRows"]) if entry.kind == "table" and "numRows" in resource else None
-            entry.definition = backup.definition_of(entry, resource) if self._with_backup else None
+            entry.definition = properties.definition_of(entry, resource) if self._with_backup else None
+        if self._with_backup:
+            grants.save_grants(self._objects, entries)
         self.receipt.objects += entries
         if impact:
             self.receipt.audits.append(report.to_json(impact))
         return seen
 
-    def _look_again(self, entry: Entry, before: Resource | None = None) -> Resource:
+    def _require_unchanged(self, entry: Entry, before: Resource | None = None) -> Resource:
         now = self._objects.get(entry.parts, entry.kind)
         if not (now and backup.is_unchanged(entry, before or now, now)):
             raise _changed(entry)
         return now
 
     def _keep_earlier_receipt(self) -> None:
-        """An object that is there again may be a new one, and the old one's backup must stay within reach."""
+        """Save the earlier receipt under another name if it lists objects that exist again, to keep their backups."""
         if self.earlier and len(self._done) < len(self.earlier.objects):
             key = f"{self._key.removesuffix('.json')}.{len(self.earlier.earlier_receipts) + 1}.json"
             kept = dataclasses.replace(self.earlier, path=f"{self._store.where}/{key}")
@@ -141,16 +145,18 @@ class SafeDrop:
 
     def _drop(self, entry: Entry, before: Resource) -> None:
         if entry.columns:
-            self._look_again(entry, before)
+            self._require_unchanged(entry, before)
             self._objects.run(entry.drop_columns_sql(), entry.location, "dropping columns of", entry.parts)
         elif not self._delete(entry, before):
             raise _changed(entry)
         entry.dropped_at = datetime.now(UTC).isoformat(" ", "milliseconds")
-        self._say(f"Dropped the {entry}. {_describe_backup(entry)}")
+        self._log(f"Dropped the {entry}. {_describe_backup(entry)}")
 
     def _delete(self, entry: Entry, before: Resource) -> bool:
         try:
-            return self._objects.delete_if(entry.parts, entry.kind, lambda now: backup.is_unchanged(entry, before, now))
+            is_unchanged = functools.partial(backup.is_unchanged, entry, before)
+            contents = refusals.mirrors_another_catalog(before)
+            return self._objects.delete_if(entry.parts, entry.kind, is_unchanged, contents=contents)
         except ServiceError as error:
             if error.reason == "resourceInUse" and entry.kind == "dataset":  # Something new was put in it.
                 return False
@@ -161,9 +167,10 @@ class SafeDrop:
         left = [entry for entry in entries if not entry.dropped_at]
         with contextlib.suppress(ServiceError):
             self._store.write(self._key, self.receipt.dump())
-            self._store.forget(entry.name for entry in left[1:])  # The first may have gone, with its answer lost.
+            # The first may have gone, with its answer lost.
+            self._store.remove_from_index(entry.name for entry in left[1:])
             if left and self._objects.get(left[0].parts, left[0].kind):
-                self._store.forget([left[0].name])
+                self._store.remove_from_index([left[0].name])
 
 
 def _not_among(targets: Sequence[Target], dropped: Sequence[Entry]) -> list[Target]:
@@ -189,7 +196,7 @@ def _changed(entry: Entry) -> ServiceError:
 
 def _describe_backup(entry: Entry) -> str:
     if entry.snapshot:
-        return f"Backup: {name_in_bigquery(entry.snapshot).id}, until {entry.snapshot_expires}."
+        return f"Backup: {entry.backup.id}, until {entry.snapshot_expires}."
     return "There is no backup." if entry.definition is None else "Backup: its definition, in the receipt."
 
 

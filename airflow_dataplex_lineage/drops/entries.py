@@ -15,7 +15,7 @@ from airflow_dataplex_lineage.names import BigQueryName, bigquery_name
 WITH_ROWS = ("table", "snapshot")
 DEFINED = ("view", "materialized view", "external", "routine")
 KINDS = (*WITH_ROWS, *DEFINED, "dataset", "model")
-#: Marks what a restore has made, so that a second one can tell it from someone else's table.
+#: The label that tells what a restore has made from someone else's object of the same name.
 RESTORED_LABEL = "restored-from-drop"
 
 
@@ -31,6 +31,11 @@ def path(fqn: str) -> str:
     return quoted(*name_in_bigquery(fqn)[:3])
 
 
+def literal(text: object) -> str:
+    """Write a GoogleSQL string, whose escapes include all of JSON's but surrogate pairs."""
+    return json.dumps(str(text), ensure_ascii=False)
+
+
 @dataclass
 class Entry:
     """An object that goes, or some columns of a table. A receipt stores these fields under the same names."""
@@ -43,10 +48,17 @@ class Entry:
     columns: list[str] = field(default_factory=list)
     rows: int | None = None
     snapshot: str | None = None
+    """The table that holds the rows: a snapshot or, where BigQuery allows no further one, a copy."""
     snapshot_expires: str | None = None
     definition: dict[str, Any] | None = None
     """The REST resource. For a table, only what a snapshot may not carry. ``None`` if there is no backup."""
     ddl: str | None = None
+    grants: list[dict[str, Any]] | None = None
+    """The IAM bindings of a table, view or routine. ``None`` in a receipt of version 0.1, which did not save them."""
+    row_policies: list[str] = field(default_factory=list)
+    """The ids of the table's row access policies, which its snapshot carries."""
+    authorised_in: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    """For a view or routine: by dataset FQN, the ``access`` entries that let it read that dataset."""
     dropped_at: str | None = None
 
     def __str__(self) -> str:
@@ -59,30 +71,42 @@ class Entry:
         return name_in_bigquery(self.name)
 
     @property
-    def mark(self) -> str:
-        """The value of :data:`RESTORED_LABEL` on what was restored from this backup."""
-        return hashlib.sha256(str(self.snapshot).encode()).hexdigest()[:16]
+    def dataset(self) -> BigQueryName:
+        """The dataset that holds it."""
+        return BigQueryName(*self.parts[:2])
 
-    def backup_sql(self) -> str:
-        """Return the statement that saves the rows."""
-        options = f"expiration_timestamp = TIMESTAMP {_literal(self.snapshot_expires)}"
-        return f"CREATE SNAPSHOT TABLE {path(str(self.snapshot))} CLONE {path(self.name)} OPTIONS({options})"
+    @property
+    def backup(self) -> BigQueryName:
+        """The name of :attr:`snapshot`, taken apart."""
+        return name_in_bigquery(str(self.snapshot))
+
+    @property
+    def restore_id(self) -> str:
+        """The value of :data:`RESTORED_LABEL` while this entry is being restored."""
+        return hashlib.sha256((self.snapshot or f"{self.name} {self.created}").encode()).hexdigest()[:16]
+
+    def backup_sql(self, *, copy: bool = False) -> str:
+        """Return the statement that saves the rows, as a snapshot or as a full copy."""
+        made, how = ("TABLE", "COPY") if copy else ("SNAPSHOT TABLE", "CLONE")
+        options = f"expiration_timestamp = TIMESTAMP {literal(self.snapshot_expires)}"
+        return f"CREATE {made} {path(str(self.snapshot))} {how} {path(self.name)} OPTIONS({options})"
 
     def drop_columns_sql(self) -> str:
         """Return the one statement that drops all the columns or none."""
         return f"ALTER TABLE {path(self.name)} " + ", ".join(f"DROP COLUMN {quoted(name)}" for name in self.columns)
 
-    def clone_sql(self) -> str:
-        """Return the statement that brings a table back. It fails if the name is taken."""
+    def clone_sql(self, *, copy: bool = False, source: str | None = None) -> str:
+        """Return the statement that brings a table back from its backup, or ``source``. It never overwrites."""
         kept = self.definition or {}
-        labels = kept.get("labels", {}) | {RESTORED_LABEL: self.mark}
-        options = [f"labels = [{', '.join(f'({_literal(key)}, {_literal(value)})' for key, value in labels.items())}]"]
+        labels = kept.get("labels", {}) | {RESTORED_LABEL: self.restore_id}
+        options = [f"labels = [{', '.join(f'({literal(key)}, {literal(value)})' for key, value in labels.items())}]"]
         if "description" in kept:
-            options.append(f"description = {_literal(kept['description'])}")
+            options.append(f"description = {literal(kept['description'])}")
         if "partition_expiration_days" in kept and self.kind == "table":
             options.append(f"partition_expiration_days = {float(kept['partition_expiration_days'])}")
-        made = "TABLE" if self.kind == "table" else "SNAPSHOT TABLE"
-        return f"CREATE {made} {path(self.name)} CLONE {path(str(self.snapshot))} OPTIONS({', '.join(options)})"
+        made, how = "TABLE" if self.kind == "table" else "SNAPSHOT TABLE", "COPY" if copy else "CLONE"
+        source = path(str(source or self.snapshot))
+        return f"CREATE {made} {path(self.name)} {how} {source} OPTIONS({', '.join(options)})"
 
     def way_back_sql(self) -> str | None:
         """Return SQL for a person to run. For columns it puts the old table beside the live one."""
@@ -91,11 +115,12 @@ class Entry:
         if self.columns:
             beside = self.parts._replace(table=f"{self.parts.table}_before_drop").fqn
             return f"CREATE TABLE {path(beside)} CLONE {path(str(self.snapshot))};"
+        if "externalDatasetReference" in self.definition:
+            source = self.definition["externalDatasetReference"]
+            connection = ".".join(str(source.get("connection")).split("/")[1::2])
+            options = f"external_source = {literal(source.get('externalSource'))}, location = {literal(self.location)}"
+            using = f" WITH CONNECTION {quoted(connection)}" if connection else ""
+            return f"CREATE EXTERNAL SCHEMA {path(self.name)}{using} OPTIONS({options});"
         if self.kind == "dataset":
-            return f"CREATE SCHEMA {path(self.name)} OPTIONS(location = {_literal(self.definition.get('location'))});"
+            return f"CREATE SCHEMA {path(self.name)} OPTIONS(location = {literal(self.definition.get('location'))});"
         return f"{self.clone_sql()};" if self.snapshot else self.ddl and f"{self.ddl.rstrip().removesuffix(';')};"
-
-
-def _literal(text: object) -> str:
-    """Write a GoogleSQL string, whose escapes include all of JSON's but surrogate pairs."""
-    return json.dumps(str(text), ensure_ascii=False)

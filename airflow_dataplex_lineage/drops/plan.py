@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from airflow_dataplex_lineage.api.bigquery_resources import kind_of
+from airflow_dataplex_lineage.drops import refusals
 from airflow_dataplex_lineage.drops.entries import KINDS, WITH_ROWS, Entry, name_in_bigquery
-from airflow_dataplex_lineage.drops.objects import Objects, Resource, side_by_side
+from airflow_dataplex_lineage.drops.objects import Objects, Resource, fields_of, in_parallel
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.names import BigQueryName, Target, is_container, split_table_id
+from airflow_dataplex_lineage.names.backups import is_backup_name, new_backup_name
 from airflow_dataplex_lineage.settings import Settings
 
-#: A backup's name starts with this and ends in a letter, so that no wildcard or shard family takes it in.
-BACKUP_PREFIX = "safe_drop_backup_"
 MOST_OBJECTS = 10_000
 
 
@@ -30,21 +29,19 @@ class Found:
     missing: list[Target] = field(default_factory=list)
 
 
-def fields_of(resource: Resource) -> dict[str, Resource]:
-    """Return a table's top-level columns by their names in lower case."""
-    return {item["name"].lower(): item for item in resource.get("schema", {}).get("fields", ())}
-
-
 def survey(objects: Objects, targets: Sequence[Target]) -> Found:
-    """Look up the targets, with all that is in a dataset or under a wildcard."""
+    """Look up the targets, with all that is in a dataset or under a wildcard, and check that they can be dropped."""
     for target in targets:
         _require_droppable(target)
     asked = list(dict.fromkeys(target.name for target in targets))
-    listings = dict(zip(asked, side_by_side(lambda name: _listing(objects, name), asked), strict=True))
+    homes = list({_dataset_of(name) for name in asked})
+    datasets = dict(zip(homes, in_parallel(objects.get, homes), strict=True))
+    listed = in_parallel(lambda name: _listing(objects, name, datasets[_dataset_of(name)]), asked)
+    listings = dict(zip(asked, listed, strict=True))
     kinds = {name: kind for listing in listings.values() for name, kind in listing.items()}
     if len(kinds) > MOST_OBJECTS:
         raise InputError(f"One safe drop takes {MOST_OBJECTS:,} objects, not {len(kinds):,}. Split the step.")
-    answers = side_by_side(lambda name: objects.get(name_in_bigquery(name), kinds[name]), kinds)
+    answers = in_parallel(lambda name: objects.get(name_in_bigquery(name), kinds[name]), kinds)
     live = {name: resource for name, resource in zip(kinds, answers, strict=True) if resource}
 
     found = Found()
@@ -57,26 +54,31 @@ def survey(objects: Objects, targets: Sequence[Target]) -> Found:
         for name in names:
             entry = _entry(name, kinds[name], live[name])
             is_new = entry.name not in entries
+            datasets[entry.dataset] = datasets[_dataset_of(target.name)]
             entry, found.resources[entry.name] = entries.setdefault(entry.name, entry), live[name]
             if column and (is_new or entry.columns):
-                entry.columns = list(dict.fromkeys([*entry.columns, _droppable_column(entry, live[name], column)]))
+                entry.columns = list(dict.fromkeys([*entry.columns, fields_of(live[name])[column]["name"]]))
     found.entries = list(entries.values())
-    for entry in found.entries:  # A routine does not say where it is.
-        entry.location = entry.location or _location(found.resources.get(_dataset_of(entry).fqn))
-        entry.location = entry.location or _location(objects.get(_dataset_of(entry)))
+
+    def complete(entry: Entry) -> None:
+        entry.location = entry.location or _location(datasets[entry.dataset])  # A routine does not say where it is.
+        if entry.kind in (*WITH_ROWS, "external"):
+            entry.row_policies = list(objects.row_policies(entry.parts))
+        refusals.check_drop(entry, found.resources[entry.name], datasets[entry.dataset])
+
+    in_parallel(complete, found.entries)
     return found
 
 
-def place_backups(objects: Objects, settings: Settings, entries: Sequence[Entry]) -> None:
-    """Give each entry with rows a snapshot that no earlier try has used, or say why there can be none."""
-    now = datetime.now(UTC)
+def place_backups(objects: Objects, settings: Settings, found: Found) -> None:
+    """Choose a new name for the snapshot of each table, or raise if something cannot be backed up."""
+    now, entries = datetime.now(UTC), found.entries
     doomed = {entry.name for entry in entries if entry.kind == "dataset"}
-    if model := next((entry for entry in entries if entry.kind == "model"), None):
-        raise InputError(f"The {model} cannot be backed up. Export it and drop it first, or set backup=False.")
+    in_parallel(lambda entry: refusals.check_backup(objects, entry, found.resources[entry.name]), entries)
     with_rows = [entry for entry in entries if entry.kind in WITH_ROWS]
     home, location = _backup_dataset(objects, settings) if with_rows and settings.backup_dataset else (None, None)
     for entry in with_rows:
-        dataset = home or _dataset_of(entry)
+        dataset = home or entry.dataset
         if dataset.fqn in doomed:
             raise InputError(
                 f"The backup of {entry} would be dropped with the dataset {dataset.id}. "
@@ -87,9 +89,7 @@ def place_backups(objects: Objects, settings: Settings, entries: Sequence[Entry]
                 f"The {entry} is in {entry.location} and backup_dataset {home.id} is in {location}, but a snapshot "
                 f"stays in its table's region. Pass a backup_dataset in {entry.location}."
             )
-        origin = re.sub(r"\W", "_", f"{entry.parts.dataset[:100]}_{str(entry.parts.table)[:100]}")
-        table = f"{BACKUP_PREFIX}{origin}_{os.urandom(4).hex()}_{now:%Y%m%dT%H%M%SZ}"
-        entry.snapshot = dataset._replace(table=table).fqn
+        entry.snapshot = dataset._replace(table=new_backup_name(entry.parts, now)).fqn
         entry.snapshot_expires = (now + timedelta(days=settings.backup_days)).isoformat(" ", "seconds")
 
 
@@ -109,15 +109,17 @@ def _require_droppable(target: Target) -> None:
         raise InputError(f"BigQuery cannot drop the nested field {target.column}. Rebuild the table without it.")
 
 
-def _listing(objects: Objects, fqn: str) -> dict[str, str]:
+def _listing(objects: Objects, fqn: str, dataset: Resource | None) -> dict[str, str]:
     """Return the names that a target may stand for, each with its kind as far as that is known."""
     name = name_in_bigquery(fqn)
     if not is_container(fqn):
         return {fqn: name.subtype or "table"}
-    members = objects.members(fqn)
+    if not dataset:
+        return {}
     if not name.table:
-        return members | {fqn: "dataset"}
-    return {member: kind for member, kind in members.items() if f".{BACKUP_PREFIX}" not in member}
+        return ({} if refusals.mirrors_another_catalog(dataset) else objects.members(fqn)) | {fqn: "dataset"}
+    members = objects.members(fqn).items()
+    return {member: kind for member, kind in members if not is_backup_name(str(name_in_bigquery(member).table))}
 
 
 def _entry(fqn: str, kind: str, resource: Resource) -> Entry:
@@ -129,17 +131,6 @@ def _entry(fqn: str, kind: str, resource: Resource) -> Entry:
     if kind not in KINDS:
         raise InputError(f"{name.id} is a {kind}, which a safe drop cannot back up. Drop it in a guarded() task.")
     return Entry(name.fqn, kind, _location(resource), str(resource.get("creationTime")))
-
-
-def _droppable_column(entry: Entry, table: Resource, column: str) -> str:
-    if entry.kind != "table":
-        raise InputError(f"BigQuery drops columns only from tables, and not from the {entry}. Define it anew.")
-    partitioning = table.get("timePartitioning") or table.get("rangePartitioning") or {}
-    if column in (
-        name.lower() for name in [partitioning.get("field", ""), *table.get("clustering", {}).get("fields", ())]
-    ):
-        raise InputError(f"{entry.parts.id} is partitioned or clustered by {column}. Rebuild the table without it.")
-    return str(fields_of(table)[column]["name"])
 
 
 def _backup_dataset(objects: Objects, settings: Settings) -> tuple[BigQueryName, str]:
@@ -155,8 +146,8 @@ def _backup_dataset(objects: Objects, settings: Settings) -> tuple[BigQueryName,
     return BigQueryName(spelt["projectId"], spelt["datasetId"]), _location(dataset)
 
 
-def _dataset_of(entry: Entry) -> BigQueryName:
-    return BigQueryName(*entry.parts[:2])
+def _dataset_of(fqn: str) -> BigQueryName:
+    return BigQueryName(*name_in_bigquery(fqn)[:2])
 
 
 def _location(resource: Resource | None) -> str:

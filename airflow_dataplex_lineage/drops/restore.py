@@ -1,42 +1,37 @@
-"""Undoes a safe drop. It only ever creates or adds, and it runs none of the SQL that the receipt holds."""
+"""Undoes a safe drop. It only ever creates or adds, and it runs none of the SQL that the receipt holds.
+
+Each object is restored in two steps. The first creates it, with a label that says that this restore is unfinished. The
+second gives it its properties and grants, reads it back, and changes the label only if nothing is missing. So a
+restore that stopped anywhere can be run again, and one that finished does not undo what the owner has changed since.
+"""
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import TypeVar
 
 from airflow_dataplex_lineage.api.connection import Connection
-from airflow_dataplex_lineage.drops import backup, columns
+from airflow_dataplex_lineage.drops import grants, properties
+from airflow_dataplex_lineage.drops.backup import clone_or_copy
+from airflow_dataplex_lineage.drops.columns import restore_columns
 from airflow_dataplex_lineage.drops.document import Receipt
-from airflow_dataplex_lineage.drops.entries import DEFINED, RESTORED_LABEL, WITH_ROWS, Entry, name_in_bigquery, path
-from airflow_dataplex_lineage.drops.objects import Objects, Resource, side_by_side
-from airflow_dataplex_lineage.drops.plan import fields_of
+from airflow_dataplex_lineage.drops.entries import DEFINED, RESTORED_LABEL, WITH_ROWS, Entry, path
+from airflow_dataplex_lineage.drops.objects import Objects, Resource, in_parallel
+from airflow_dataplex_lineage.drops.outcome import FAILED, PARTIAL, PRESENT, REFUSED, RESTORED, Outcome, no_backup
 from airflow_dataplex_lineage.drops.receipts import ReceiptStore
 from airflow_dataplex_lineage.errors import DataplexLineageError, ServiceError
 
-RESTORED, PRESENT, PARTIAL, REFUSED, FAILED = "restored", "present", "partial", "refused", "failed"
-_TIME_TRAVEL, _FAIL_SAFE = timedelta(days=7), timedelta(days=7)
+T = TypeVar("T")
+
+# The properties that make a view, an external table or a routine what it is.
 _CORE = ("view", "materializedView", "externalDataConfiguration", "definitionBody")
+_MOST_LISTED = 10
 
 log = logging.getLogger(__name__)
-
-
-class Outcome(NamedTuple):
-    """What became of one object of a receipt."""
-
-    name: str
-    status: str
-    """``restored``; ``present`` if nothing had to be done; ``partial``; ``refused``; ``failed`` if BigQuery did."""
-    message: str
-    transient: bool = False
-
-    @property
-    def is_back(self) -> bool:
-        """Whether nothing is left to do for it."""
-        return self.status in (RESTORED, PRESENT)
 
 
 def restore(connection: Connection, receipt: Receipt, key: Sequence[str] = ()) -> list[Outcome]:
@@ -44,24 +39,27 @@ def restore(connection: Connection, receipt: Receipt, key: Sequence[str] = ()) -
 
     :param key: For dropped columns, the columns that identify a row.
     """
-    objects, entries = Objects(connection), receipt.objects[::-1]
+    entries = receipt.objects[::-1]
+    objects = Objects(connection, {entry.dataset: entry.location for entry in entries})
+    restorer = _Restorer(objects, entries)
+    datasets = [entry for entry in entries if entry.kind == "dataset"]
+    tables = [entry for entry in entries if entry.kind in (*WITH_ROWS, "model") and not entry.columns]
+    columns = [entry for entry in entries if entry.columns]
 
-    def attempt(entry: Entry) -> Outcome:
-        try:
-            status, message = _restore(objects, entry, key)
-        except ServiceError as error:
-            return Outcome(entry.name, FAILED, f"The {entry} was not restored. {error}", error.transient)
-        return Outcome(entry.name, status, message)
-
-    outcomes = side_by_side(attempt, [entry for entry in entries if entry.kind == "dataset"])
-    outcomes += side_by_side(attempt, [entry for entry in entries if entry.kind not in ("dataset", *DEFINED)])
+    # A foreign key needs the table that it refers to, and a dataset's grants need the views that they authorise.
+    datasets_made = in_parallel(restorer.create, datasets)
+    outcomes = in_parallel(restorer.finish, in_parallel(restorer.create, tables))
+    outcomes += in_parallel(lambda entry: _attempt(entry, lambda: restore_columns(objects, entry, key)), columns)
     waiting = [entry for entry in entries if entry.kind in DEFINED]
     while waiting:  # An audit without views knows no order, so what fails is tried again while others succeed.
-        tried = [(entry, attempt(entry)) for entry in waiting]
-        goes_on = any(outcome.status == RESTORED for _, outcome in tried)
+        tried = [(entry, restorer.finish(restorer.create(entry))) for entry in waiting]
+        goes_on = any(outcome.status in (RESTORED, PARTIAL) for _, outcome in tried)
         waiting = [entry for entry, outcome in tried if goes_on and outcome.status == FAILED]
         outcomes += [outcome for _, outcome in tried if not (goes_on and outcome.status == FAILED)]
-    _forget(connection, receipt, [outcome.name for outcome in outcomes if outcome.is_back])
+    outcomes = in_parallel(restorer.finish, datasets_made) + outcomes
+    _remove_from_index(
+        connection, receipt, [outcome.name for outcome in outcomes if outcome.is_back or outcome.status == PARTIAL]
+    )
     return outcomes
 
 
@@ -70,145 +68,220 @@ def to_json(outcomes: Sequence[Outcome]) -> dict[str, object]:
     return {"format": 1, "objects": [{"name": o.name, "status": o.status, "message": o.message} for o in outcomes]}
 
 
-def _restore(objects: Objects, entry: Entry, key: Sequence[str]) -> tuple[str, str]:
-    live = objects.get(entry.parts, entry.kind)
-    if entry.columns:
-        return _restore_columns(objects, entry, live, key)
-    if live:
-        return _explain_live(entry, live)
-    if entry.definition is None:
-        return REFUSED, f"The {entry} was dropped with backup=False. {_last_resort(entry)}"
-    if entry.kind not in WITH_ROWS:
-        return _create(objects, entry, entry.definition)
-    if not objects.get(name_in_bigquery(str(entry.snapshot))):
-        return _explain_lost_backup(entry)
-    objects.run(entry.clone_sql(), entry.location, "restoring", entry.parts)
-    rows = int(_keep_for_good(objects, entry).get("numRows", 0))
-    if entry.rows and rows < entry.rows:
-        advice = f"Check whether old partitions expired. The backup is {path(str(entry.snapshot))}."
-        return PARTIAL, f"The {entry} is back with {rows:,} of its {entry.rows:,} rows. {advice}"
-    doubt = "" if entry.dropped_at else " The receipt does not show who dropped it, or when: these are the backup's."
-    return RESTORED, f"The {entry} is back. Rows: {rows:,}.{doubt}"
+class _Restorer:
+    """Restores whole objects. Both steps turn a failed call into an outcome."""
 
+    def __init__(self, objects: Objects, entries: Sequence[Entry]) -> None:
+        self._objects = objects
+        self._in_receipt = {entry.parts for entry in entries}
+        self._created: set[str] = set()
 
-def _keep_for_good(objects: Objects, entry: Entry) -> Resource:
-    """Take off the expiry that a new table or view gets from its dataset, and return its resource."""
-    table = objects.get(entry.parts) or {}
-    if table.get("expirationTime"):
-        objects.patch(entry.parts, table, expirationTime=None)
-    return table
+    def create(self, entry: Entry) -> Entry | Outcome:
+        """Create the object unless its name is taken. Return the entry if it is ready for :meth:`finish`."""
+        return _attempt(entry, lambda: self._create(entry))
 
+    def finish(self, created: Entry | Outcome) -> Outcome:
+        """Give a created object its properties and grants, and check the result."""
+        return created if isinstance(created, Outcome) else _attempt(created, lambda: self._finish(created))
 
-def _explain_live(entry: Entry, live: Resource) -> tuple[str, str]:
-    if str(live.get("creationTime")) == entry.created:
-        return PRESENT, f"The {entry} was never dropped."
-    if entry.kind == "dataset":
-        return PRESENT, f"The {entry} exists."
-    if entry.snapshot:
-        is_ours = live.get("labels", {}).get(RESTORED_LABEL) == entry.mark
-        beside = f"To get the old rows beside it: CREATE TABLE dataset.new_name CLONE {path(entry.snapshot)}"
-    else:
-        now, then = backup.definition_of(entry, live), entry.definition or {}
-        is_ours = any(part in now for part in _CORE) and all(now.get(part) == then.get(part) for part in _CORE)
-        beside = "The receipt holds the old definition." if then else ""
-    if is_ours:  # Its owner may have set an expiry since, or the first restore was killed before it took one off.
-        expiry = live.get("expirationTime") and datetime.fromtimestamp(int(live["expirationTime"]) / 1000, UTC)
-        return PRESENT, f"The {entry} is already back" + (f", but it expires on {expiry:%Y-%m-%d}." if expiry else ".")
-    return REFUSED, f"A newer object has the name {entry.parts.id}, and a restore never overwrites. {beside}".strip()
-
-
-def _create(objects: Objects, entry: Entry, saved: Resource) -> tuple[str, str]:
-    definition, note = dict(saved), ""
-    if entry.kind == "dataset" and "access" in saved:
-        # BigQuery refuses a grant to an account or a view that does not exist.
-        access = definition["access"] = [grant for grant in saved["access"] if _is_to_a_principal(grant)]
-        if lost := len(saved["access"]) - len(access):
-            note = f" Left out: {lost} of its grants, to authorised views, routines, datasets or deleted accounts."
-    view = saved.get("view") or saved.get("materializedView")
-    # A view's columns follow from its query, and their descriptions can only be set afterwards.
-    derived = isinstance(view, dict) and not view.get("useExplicitColumnNames")
-    schema = definition.pop("schema", None) if derived else None
-    objects.create(entry.parts, entry.kind, definition)
-    if entry.kind not in ("dataset", "routine"):
-        _keep_for_good(objects, entry)
-    if "'description':" in str(schema):
+    def _create(self, entry: Entry) -> Entry | Outcome:
+        if self._objects.get(entry.parts, entry.kind):
+            return entry
+        if entry.definition is None or (entry.snapshot and not self._objects.get(entry.backup)):
+            return no_backup(entry)
         try:
-            objects.patch(entry.parts, objects.get(entry.parts) or {}, schema=schema)
+            if entry.snapshot:
+                clone_or_copy(lambda: self._run(entry.clone_sql(), entry), lambda: self._copy(entry))
+            elif entry.kind == "dataset":
+                self._create_dataset(entry)
+            else:
+                self._objects.create(entry.parts, _first_definition(entry))
         except ServiceError as error:
-            note = f" Its columns' descriptions are not. {error.cause}"
-    return RESTORED, f"The {entry} is back.{note}"
+            if error.status != 409:  # The job of an earlier try may have finished just now. The label tells.
+                raise
+        self._created.add(entry.name)
+        return entry
+
+    def _copy(self, entry: Entry) -> None:
+        if entry.kind == "table":
+            self._run(entry.clone_sql(copy=True), entry)
+            return
+        # A copy is always an ordinary table, so a snapshot is taken from a short-lived one.
+        scratch = entry.backup._replace(table=f"{entry.backup.table}_copy")
+        expires = (datetime.now(UTC) + timedelta(days=1)).isoformat(" ", "seconds")
+        copying = dataclasses.replace(entry, name=entry.backup.fqn, snapshot=scratch.fqn, snapshot_expires=expires)
+        self._objects.delete_if(scratch, "table", lambda _: True)
+        self._run(copying.backup_sql(copy=True), entry)
+        self._run(entry.clone_sql(source=scratch.fqn), entry)
+        self._objects.delete_if(scratch, "table", lambda _: True)
+
+    def _create_dataset(self, entry: Entry) -> None:
+        """Create it with the saved grants to accounts. With none at all, BigQuery would open it to the project."""
+        definition = _first_definition(entry)
+        saved = definition.get("access", ())
+        access = [
+            item for item in saved if not (grants.authorised_object(item) or grants.is_to_a_deleted_account(item))
+        ]
+        try:
+            self._objects.create(entry.parts, definition | ({"access": access} if saved else {}))
+        except ServiceError as error:
+            if error.status != 400 or not saved:
+                raise
+            # One account that has gone since spoils the whole list. The second step adds the others one by one.
+            groups = [item for item in access if "specialGroup" in item]
+            owners = [item for item in access if item.get("role") == "OWNER"]
+            if not (groups or owners):
+                raise
+            self._objects.create(entry.parts, definition | {"access": groups or owners})
+
+    def _finish(self, entry: Entry) -> Outcome:
+        live = self._read(entry)
+        if str(live.get("creationTime")) == entry.created:
+            return Outcome(entry.name, PRESENT, f"The {entry} was never dropped.")
+        if not self._is_unfinished(entry, live):
+            return self._explain_existing(entry, live)
+
+        wanted, notes = self._wanted_grants(entry)
+        changes = properties.changes_needed(entry, live)
+        errors = _apply_each(lambda keys: self._objects.patch(entry.parts, **{k: changes[k] for k in keys}), [*changes])
+        lacks = self._lacking_contents(entry, live)
+        if entry.row_policies and (policies := set(entry.row_policies) - set(self._objects.row_policies(entry.parts))):
+            lacks.append(f"the row access policies {', '.join(sorted(policies))}, without which it gets no grants")
+        elif missing := grants.not_in_force(self._objects, wanted):
+            errors += _apply_each(lambda some: grants.add_grants(self._objects, some), missing)
+        lacks += self._lacking_settings(entry, self._read(entry) if changes else live, wanted)
+        if lacks:
+            problem = f"The {entry} is back without {_listed(lacks)}."
+            return Outcome(entry.name, PARTIAL, " ".join([problem, *errors[:1], "Mend that, and restore again."]))
+        if entry.kind != "routine":
+            done = f"{entry.restore_id}-done" if entry.snapshot else None
+            self._objects.patch(entry.parts, labels={RESTORED_LABEL: done})
+        return Outcome(entry.name, RESTORED, " ".join([f"The {entry} is back.", *_notes(entry, live), *notes]))
+
+    def _is_unfinished(self, entry: Entry, live: Resource) -> bool:
+        if entry.kind != "routine":
+            return bool(live.get("labels", {}).get(RESTORED_LABEL) == entry.restore_id)
+        # A routine takes no labels, so one with the saved body but without the saved grants counts as unfinished.
+        return _has_same_definition(entry, live) and (
+            entry.name in self._created or bool(grants.not_in_force(self._objects, self._wanted_grants(entry)[0]))
+        )
+
+    def _explain_existing(self, entry: Entry, live: Resource) -> Outcome:
+        """Judge an object that this restore has finished before, or that someone else made. Nothing is changed."""
+        if live.get("labels", {}).get(RESTORED_LABEL) == f"{entry.restore_id}-done":
+            expiry = properties.expiry_of(live)
+            until = f", and expires on {expiry:%Y-%m-%d}" if expiry else ""
+            return Outcome(entry.name, PRESENT, f"The {entry} is already back{until}.")
+        if entry.kind == "dataset" or _has_same_definition(entry, live):
+            lacks = self._lacking_settings(entry, live, self._wanted_grants(entry)[0]) if entry.definition else []
+            if not lacks:
+                return Outcome(entry.name, PRESENT, f"The {entry} is already back.")
+            problem = f"The {entry} exists again, without {_listed(lacks)}. Someone made or changed it since the drop"
+            return Outcome(entry.name, PARTIAL, f"{problem}, so it is left as it is. The receipt holds the old values.")
+        problem = f"A newer object has the name {entry.parts.id}, and a restore never overwrites."
+        if entry.snapshot:
+            problem += f" To get the old rows beside it: CREATE TABLE dataset.new_name CLONE {path(entry.snapshot)}"
+        elif entry.definition:
+            problem += " The receipt holds the old definition."
+        return Outcome(entry.name, REFUSED, problem)
+
+    def _wanted_grants(self, entry: Entry) -> tuple[list[grants.Grant], list[str]]:
+        """Return the saved grants that can be given, and a note about those to accounts and views that have gone."""
+        wanted: list[grants.Grant] = []
+        left_out: list[grants.Grant] = []
+        for grant in grants.saved_grants(entry):
+            needed = {grant.on, grants.authorised_object(grant.entry) or grant.on} - self._in_receipt
+            has_gone = grants.is_to_a_deleted_account(grant.entry) or not all(map(self._objects.get, needed))
+            (left_out if has_gone else wanted).append(grant)
+        return wanted, [f"Left out, as what it names no longer exists: {_listed(left_out)}."] if left_out else []
+
+    def _lacking_settings(self, entry: Entry, live: Resource, wanted: Sequence[grants.Grant]) -> list[str]:
+        lacks = [f"its saved {key}" for key in properties.changes_needed(entry, live)]
+        if entry.kind == "dataset":
+            lacks += [f"a replica in {place}" for place in _replicas(entry.definition or {}) - _replicas(live)]
+        return [*lacks, *map(str, grants.not_in_force(self._objects, wanted))]
+
+    @staticmethod
+    def _lacking_contents(entry: Entry, live: Resource) -> list[str]:
+        lost = (entry.rows or 0) - int(live.get("numRows", 0))
+        if lost <= 0:
+            return []
+        return [f"{lost:,} of its {entry.rows:,} rows (partitions may have expired; the backup is {entry.backup.id})"]
+
+    def _read(self, entry: Entry) -> Resource:
+        if live := self._objects.get(entry.parts, entry.kind):
+            return live
+        raise ServiceError("It was created, but is not there.", "Try again.", transient=True)
+
+    def _run(self, sql: str, entry: Entry) -> None:
+        self._objects.run(sql, entry.location, "restoring", entry.parts)
 
 
-def _is_to_a_principal(grant: object) -> bool:
-    return (
-        isinstance(grant, dict) and "role" in grant and not any(str(v).startswith("deleted:") for v in grant.values())
-    )
+def _attempt(entry: Entry, step: Callable[[], T]) -> T | Outcome:
+    try:
+        return step()
+    except ServiceError as error:
+        return Outcome(entry.name, FAILED, f"The {entry} was not restored. {error}", error.transient)
 
 
-def _restore_columns(objects: Objects, entry: Entry, table: Resource | None, key: Sequence[str]) -> tuple[str, str]:
-    if not table:
-        return REFUSED, f"{entry.parts.id} has gone since its columns were dropped. Restore the table first."
-    present = [name for name in entry.columns if name.lower() in fields_of(table)]
-    progress = table.get("labels", {}).get(columns.label_of(entry)) if present == entry.columns else None
-    if progress == "filled":
-        return PRESENT, f"Already back: {entry}."
-    if present and not progress:
-        if present == entry.columns and not entry.dropped_at and str(table.get("creationTime")) == entry.created:
-            return PRESENT, f"The receipt shows no drop of {entry}, and nothing is missing from the table."
-        beside = f" To get the old table beside it: {entry.way_back_sql()}" if entry.snapshot else ""
-        return REFUSED, f"{entry.parts.id} has a newer column {present[0]}, and a restore never overwrites.{beside}"
-    if entry.definition is None:
-        return REFUSED, f"The {entry} went with backup=False. {_last_resort(entry)}"
-    snapshot = objects.get(name_in_bigquery(str(entry.snapshot)))
-    if not snapshot:
-        return _explain_lost_backup(entry)
-    if snapshot.get("snapshotDefinition", {}).get("baseTableReference") != table["tableReference"]:
-        return REFUSED, f"{entry.snapshot} is no snapshot of {entry.parts.id}. Use the receipt as it was written."
-    return _refill(objects, entry, table, snapshot, columns.key_of(table, key))
+def _apply_each(apply: Callable[[list[T]], None], items: list[T]) -> list[str]:
+    """Apply changes together or, if BigQuery refuses, one by one so that the rest get through. Return its refusals."""
+    try:
+        if items:
+            apply(items)
+    except ServiceError as error:
+        if error.transient:
+            raise
+        return [str(error)] if len(items) == 1 else [text for item in items for text in _apply_each(apply, [item])]
+    return []
 
 
-def _refill(objects: Objects, entry: Entry, table: Resource, snapshot: Resource, key: list[str]) -> tuple[str, str]:
-    matched_on = columns.matching_columns(entry, table, snapshot, key)
-    if entry.columns[0].lower() not in fields_of(table):
-        columns.add_columns(objects, entry, table)
-    left = columns.fill_columns(objects, entry, matched_on)
-    done = f"Restored {entry}, matching rows on {', '.join(matched_on)}."
-    counts = ("New or changed rows, left empty", "Rows of the backup with no match", "Ambiguous rows, left empty")
-    done += "".join(f" {what}: {count:,}." for what, count in zip(counts, left, strict=True) if count)
-    # Without a key, a row that was changed looks like one deleted and one added.
-    if left.ambiguous or (not key and left.only_live and left.only_in_backup):
-        return PARTIAL, f"{done} Restore again with a key (--key, key=) that identifies a row."
-    objects.patch(entry.parts, objects.get(entry.parts) or table, labels={columns.label_of(entry): "filled"})
-    return RESTORED, done
+def _first_definition(entry: Entry) -> Resource:
+    """Return the resource with which an object is created. The second step sets what is left out."""
+    saved = entry.definition or {}
+    later = {"replicas", "resourceTags", *(["expirationTime"] if properties.passed_expiry(entry) else [])}
+    view = saved.get("view") or saved.get("materializedView")
+    if view and not view.get("useExplicitColumnNames"):  # Its columns follow from its query.
+        later.add("schema")
+    definition = {key: value for key, value in saved.items() if key not in later}
+    if entry.kind != "routine":
+        definition["labels"] = saved.get("labels", {}) | {RESTORED_LABEL: entry.restore_id}
+    return definition
 
 
-def _explain_lost_backup(entry: Entry) -> tuple[str, str]:
-    expires = datetime.fromisoformat(str(entry.snapshot_expires))
-    fate = "expired on" if expires <= datetime.now(UTC) else "was deleted, although it was to be kept until"
-    snapshot = name_in_bigquery(str(entry.snapshot)).id
-    return REFUSED, f"The backup of the {entry}, {snapshot}, {fate} {expires:%Y-%m-%d}. {_last_resort(entry, expires)}"
+def _has_same_definition(entry: Entry, live: Resource) -> bool:
+    now, saved = properties.definition_of(entry, live), entry.definition or {}
+    return any(part in now for part in _CORE) and all(now.get(part) == saved.get(part) for part in _CORE)
 
 
-def _last_resort(entry: Entry, backup_until: datetime | None = None) -> str:
-    if entry.kind not in WITH_ROWS:
-        return "Create it again from its source."
-    now = datetime.now(UTC)
-    dropped = datetime.fromisoformat(entry.dropped_at) if entry.dropped_at else None
-    if dropped and now - dropped < _TIME_TRAVEL:
-        table = "{}:{}.{}".format(*entry.parts)
-        moment = int((dropped - timedelta(minutes=1)).timestamp() * 1000)
-        return f"Time travel may still have it, for 2 to 7 days: bq cp '{table}@{moment}' '{table}_recovered'"
-    last_existed = max(filter(None, (dropped, backup_until)), default=now)
-    if now - last_existed < _TIME_TRAVEL + _FAIL_SAFE:
-        return "Ask Google Cloud support now: deleted data is kept for two weeks at most."
-    return "BigQuery no longer has its rows."
+def _replicas(dataset: Resource) -> set[str]:
+    places = {str(replica.get("location")).lower() for replica in dataset.get("replicas", ())}
+    return places - {str(dataset.get("location")).lower()}
 
 
-def _forget(connection: Connection, receipt: Receipt, names: Sequence[str]) -> None:
+def _notes(entry: Entry, live: Resource) -> list[str]:
+    notes = [f"Rows: {int(live.get('numRows', 0)):,}."] if entry.snapshot else []
+    if entry.snapshot and not entry.dropped_at:
+        notes.append("The receipt does not show who dropped it, or when: these are the backup's rows.")
+    if expiry := properties.passed_expiry(entry):
+        notes.append(f"Its expiry, {expiry:%Y-%m-%d}, has passed, so it now has none.")
+    elif expiry := properties.expiry_of(entry.definition or {}):
+        notes.append(f"As before, it expires on {expiry:%Y-%m-%d}.")
+    if entry.grants is None and entry.kind != "dataset":
+        notes.append("Version 0.1 wrote the receipt, and saved neither its expiry nor its grants.")
+    return notes
+
+
+def _listed(items: Sequence[object]) -> str:
+    more = f", and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
+    return ", ".join(map(str, items[:_MOST_LISTED])) + more
+
+
+def _remove_from_index(connection: Connection, receipt: Receipt, names: Sequence[str]) -> None:
     """Take what is back out of the index, here and where the receipt was written."""
     origin = re.fullmatch(r"(.+)/drops/[^/]+/[^/]+", receipt.path)
     for where in {None, origin and origin[1]}:
         try:
-            ReceiptStore(connection, where).forget(names)
+            ReceiptStore(connection, where).remove_from_index(names)
         except (DataplexLineageError, ValueError) as error:  # The path may be no path at all.
             log.warning("Audits will still take these names as dropped on purpose. %s", error)

@@ -74,13 +74,13 @@ class DropArguments(AuditOperator):
         run = {"dag_id": self.dag_id, "run_id": getattr(ti, "run_id", None) or uuid.uuid4().hex}
         task = run | {"task_id": self.task_id, "map_index": getattr(ti, "map_index", -1)}
         with_backup = _switch("backup", self.backup)
-        return SafeDrop(connection, self.read_targets(connection), task, with_backup=with_backup, say=self.log.info)
+        return SafeDrop(connection, self.read_targets(connection), task, with_backup=with_backup, log=self.log.info)
 
     def audit(self, targets: list[Target], context: Context, **instead: object) -> Impact:
         """Audit, and publish the result."""
         from airflow_dataplex_lineage import auditing, task_audit
-        from airflow_dataplex_lineage.drops.plan import BACKUP_PREFIX
         from airflow_dataplex_lineage.impact.request import AuditRequest
+        from airflow_dataplex_lineage.names.backups import BACKUP_PREFIX
 
         # Lineage may link a table to the backup that an earlier try took of it.
         ignore = [*self.connect(context).settings.ignore, f"bigquery:*.{BACKUP_PREFIX}*"]
@@ -121,8 +121,8 @@ class BigQuerySafeDropOperator(DropArguments):
                 impact = self.audit(drop.audit_targets(), context, **self.audit_settings(drop, context))
                 task_audit.stop_unless_clear(impact)
             if is_dry_run:
-                return _for_xcom(drop.rehearse(impact))
-            return _for_xcom(drop.carry_out(impact, lambda receipt: self._announce(receipt, context)))
+                return _for_xcom(drop.dry_run(impact))
+            return _for_xcom(drop.run(impact, lambda receipt: self._announce(receipt, context)))
 
     def audit_settings(self, drop: SafeDrop, context: Context) -> dict[str, object]:
         """Return any settings of the audit that depend on what is about to go."""

@@ -29,11 +29,13 @@ def stored_receipts():
 def is_change(request):
     """Tell whether a request to the stand-in changes anything."""
     changes = request.sql.startswith(("CREATE", "ALTER", "UPDATE", "DROP"))
-    return changes or request.method.endswith((".delete", ".patch", "tables.insert", "datasets.insert"))
+    return changes or request.method.endswith(
+        (".delete", ".patch", ".setIamPolicy", "tables.insert", "datasets.insert")
+    )
 
 
-def changes(bigquery):
-    return [str(request).strip() for request in bigquery.requests if is_change(request)]
+def changes(bigquery, start=0, stop=None):
+    return [str(request).strip() for request in bigquery.requests[start:stop] if is_change(request)]
 
 
 def snapshot_of(entry):

@@ -101,7 +101,7 @@ def test_a_batch_is_backed_up_whole_and_dropped_readers_first(shop):
         ({"column": "address.city"}, "nested field"),
         ({"targets": VIEW, "column": "id"}, "only from tables"),
         ({"targets": "shop.raw.clustered", "column": "ID"}, "clustered by id"),
-        ({"receipts": "s3://bucket"}, "Cannot keep receipts"),
+        ({"receipts": "s3://bucket"}, "Cannot use receipts"),
     ],
 )
 def test_what_cannot_be_done_safely_is_refused_before_any_query(shop, arguments, message):

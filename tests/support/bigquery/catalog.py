@@ -30,6 +30,12 @@ class Entry:
     resource: dict
     storage: str | None = None
     ddl: str | None = None
+    grants: list = field(default_factory=list)
+    """The bindings of its IAM policy."""
+    row_policies: dict = field(default_factory=dict)
+    """The filter of each row access policy, by id."""
+    depth: int = 0
+    """How many clones and snapshots lead to it from an ordinary table."""
 
     @property
     def sql(self):
@@ -59,6 +65,8 @@ class Catalog:
         self.deleted = []
         #: (project, permission) pairs. The project may be "organization", and the permission "*".
         self.denied = set()
+        #: E-mail addresses to which nothing can be granted.
+        self.deleted_accounts = set()
         #: Grows with every change, so that INFORMATION_SCHEMA is rebuilt only when it must be.
         self.version = 0
 
@@ -117,12 +125,28 @@ class Catalog:
         resource[f"{group[:-1]}Reference"] = reference(name, _ID_KEYS[group])
         if group != "routines":
             resource |= {"id": "{}:{}.{}".format(*name), "location": dataset.resource["location"]}
+        if group == "tables":
+            _apply_default_expiries(dataset.resource, resource)
         entry = getattr(dataset, group)[dataset.key(group, name[2])] = Entry(name, resource, storage, ddl)
         self.version += 1
         return entry
 
     def remove(self, name, group="tables"):
         entry, dataset = self.get(name, group), self.dataset(*name[:2])
+        if "externalDatasetReference" in dataset.resource:
+            raise Refusal("invalid", "The tables of an external dataset are read-only.")
         del getattr(dataset, group)[dataset.key(group, name[2])]
         self.version += 1
+        own = reference(entry.name, _ID_KEYS[group])
+        for other in self.datasets.values():  # BigQuery withdraws a deleted view's authorisations, within a day.
+            if access := other.resource.get("access"):
+                other.resource["access"] = [item for item in access if own not in item.values()]
         return entry
+
+
+def _apply_default_expiries(dataset, table):
+    partitioning = table.get("timePartitioning")
+    if partitioning and dataset.get("defaultPartitionExpirationMs"):
+        table["timePartitioning"] = {"expirationMs": dataset["defaultPartitionExpirationMs"]} | partitioning
+    elif dataset.get("defaultTableExpirationMs") and not table.get("expirationTime"):
+        table["expirationTime"] = str(int(millis()) + int(dataset["defaultTableExpirationMs"]))

@@ -1,12 +1,14 @@
 """Runs GoogleSQL queries and DML in DuckDB, and keeps the rows of tables."""
 
 import re
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 import duckdb
 import sqlglot
 from sqlglot import exp
 
+from tests.support.bigquery import limits
 from tests.support.bigquery.catalog import new_storage, reference
 from tests.support.bigquery.errors import Refusal
 from tests.support.bigquery.information_schema import InformationSchema
@@ -64,6 +66,8 @@ class Engine:
             path = ".".join(part.name for part in table.parts)
             if path in ctes:
                 continue
+            if path.count(".") and (found := self.catalog.find(statement.name(path))):
+                limits.check_read(self.catalog, found, table)
             if table is written:
                 entry = self.open(statement.name(path), statement, "tables.updateData")
                 statement.destination, stand_in = entry.name, entry.storage
@@ -73,6 +77,8 @@ class Engine:
             bare = table is written and isinstance(tree, exp.Insert | exp.TruncateTable)
             alias = None if bare else table.alias or table.name.rpartition(".")[2]
             table.replace(exp.table_(stand_in, alias=alias))
+        for column in [column for column in tree.find_all(exp.Column) if column.name == "_PARTITIONTIME"]:
+            column.replace(exp.cast(exp.Literal.string("2026-01-01 00:00:00+00"), "TIMESTAMPTZ"))  # One partition.
         return re.sub(r"\bsource_\d+_\b", lambda match: sources[match[0]], tree.sql("duckdb"))
 
     def open(self, name, statement, permission="tables.getData"):
@@ -89,6 +95,18 @@ class Engine:
                 statement.rows = cursor.fetchall()
         except duckdb.Error as error:
             raise Refusal("invalidQuery", str(error)) from None
+
+    def modify(self, entry, sql):
+        """Run DuckDB's DML on a table, unless it changes more partitions than one job may."""
+        if not (partition := limits.partition_sql(entry.resource)):
+            self.execute(sql)
+            return
+        self.execute(f"CREATE OR REPLACE TABLE before_dml AS FROM {entry.storage}")
+        self.execute(sql)
+        changed = f"SELECT count(DISTINCT {partition}) FROM (FROM {entry.storage} EXCEPT FROM before_dml)"
+        if self.db.execute(changed).fetchone()[0] > limits.MOST_PARTITIONS_A_JOB:
+            self.execute(f"CREATE OR REPLACE TABLE {entry.storage} AS FROM before_dml")
+            raise Refusal("resourcesExceeded", "Too many partitions produced by query, allowed 4000.")
 
     def fields_of(self, select):
         described = Statement("")
@@ -114,10 +132,14 @@ class Engine:
         entry = self.open(source, statement, "tables.createSnapshot" if operation == "SNAPSHOT" else "tables.getData")
         self.catalog.require(name[0], "tables.create")
         statement.stay_in(self.catalog.dataset(*name[:2]).location, "Dataset {}:{}".format(*name))
-        if entry.resource["type"] not in ("TABLE", "SNAPSHOT"):
-            raise Refusal("invalid", f"{entry.resource['id']} is not allowed for this operation: it is not a table.")
+        limits.check_copy(self.catalog, entry, operation)
         kept = ("schema", "description", "timePartitioning", "rangePartitioning", "clustering")
-        resource = {key: entry.resource[key] for key in kept if key in entry.resource} | (resource or {})
+        kept += ("requirePartitionFilter", "tableConstraints")
+        resource = deepcopy({key: entry.resource[key] for key in kept if key in entry.resource}) | (resource or {})
+        if operation == "SNAPSHOT":
+            resource.get("timePartitioning", {}).pop("expirationMs", None)
+        if days := resource.pop("partition_expiration_days", None):
+            resource["timePartitioning"]["expirationMs"] = str(round(days * 86_400_000))
         base = {"baseTableReference": reference(entry.name)}
         if operation == "SNAPSHOT":
             if "expirationTime" in resource:
@@ -127,7 +149,9 @@ class Engine:
             self.catalog.require(source[0], "tables.restoreSnapshot")
         elif operation == "CLONE":
             resource["cloneDefinition"] = base
-        return self.store(name, f"FROM {entry.storage}", resource, replace=replace and operation != "SNAPSHOT")
+        made = self.store(name, f"FROM {entry.storage}", resource, replace=replace and operation != "SNAPSHOT")
+        made.row_policies, made.depth = dict(entry.row_policies), 0 if operation == "COPY" else entry.depth + 1
+        return made
 
     def _source(self, path, statement):
         if match := re.fullmatch(r"(?:(.+)\.)?([^.]+)\.INFORMATION_SCHEMA\.(\w+)", path):

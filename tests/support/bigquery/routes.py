@@ -2,6 +2,8 @@
 
 import re
 
+from tests.support.bigquery import limits
+from tests.support.bigquery.access import Access
 from tests.support.bigquery.catalog import name_of
 from tests.support.bigquery.engine import Statement
 from tests.support.bigquery.errors import Refusal
@@ -17,6 +19,10 @@ def method_name(verb, parts):
         return "jobs.query" if verb == "POST" else "jobs.getQueryResults"
     if parts[0] == "jobs" and len(parts) == 3:
         return f"jobs.{parts[2]}"
+    if parts[-1].endswith("IamPolicy"):
+        return f"{parts[2]}.{parts[-1].rpartition(':')[2]}"
+    if parts[-1] == "rowAccessPolicies" and len(parts) == 5:
+        return "rowAccessPolicies.list"
     if len(parts) == 5:
         return "tabledata.list" if parts[4] == "data" else f"tabledata.{parts[4]}"
     group = parts[2] if len(parts) > 2 else parts[0]
@@ -26,6 +32,7 @@ def method_name(verb, parts):
 class Routes:
     def __init__(self, engine, jobs):
         self.engine, self.catalog, self.jobs = engine, engine.catalog, jobs
+        self.access = Access(self.catalog)
         #: The most items or rows in one answer.
         self.page_size = 10_000
         #: Refuse every call that does not go to a regional endpoint, as an organisation policy can.
@@ -33,6 +40,7 @@ class Routes:
 
     def answer(self, request):
         group, action = request.method.split(".")
+        request.name = (*request.name[:-1], request.name[-1].removesuffix(f":{action}"))
         in_dataset = group in ("tables", "routines", "models")
         handler = getattr(self, f"_member_{action}" if in_dataset else f"_{group}_{action}", None)
         if not handler:
@@ -76,16 +84,19 @@ class Routes:
         return {"kind": "bigquery#datasetList"} | self._page(request, "datasets", found, lambda item: item.resource)
 
     def _datasets_get(self, request):
-        resource = self.catalog.dataset(*request.name).resource
+        resource = self.access.shown(self.catalog.dataset(*request.name).resource, request.query)
         with_replicas = request.query.get("datasetView") == "BASIC_REPLICA_METADATA_VIEW"
         return {key: value for key, value in resource.items() if with_replicas or key != "replicas"}
 
     def _datasets_insert(self, request):
         name = request.body["datasetReference"]["datasetId"]
+        self.access.check(request.body, request.query)
         return self.catalog.add_dataset(request.project, name, request.body).resource
 
     def _datasets_patch(self, request):
-        return _patch(self.catalog.dataset(*request.name).resource, request.body)
+        resource = self.catalog.dataset(*request.name).resource
+        self.access.check(request.body, request.query, resource.get("access", ()))
+        return _patch(resource, request.body)
 
     def _datasets_delete(self, request):
         self.catalog.remove_dataset(*request.name, cascade=request.query.get("deleteContents", "").lower() == "true")
@@ -101,6 +112,20 @@ class Routes:
             return entry.resource
         count = self.engine.db.execute(f"SELECT count(*) FROM {entry.storage}").fetchone()[0]
         return entry.resource | {"numRows": str(count)}
+
+    def _member_getIamPolicy(self, request, group):
+        return self.access.get_policy(request, group)
+
+    def _member_setIamPolicy(self, request, group):
+        return self.access.set_policy(request, group)
+
+    def _rowAccessPolicies_list(self, request):
+        entry = self.catalog.get(request.name)
+        policies = [
+            {"rowAccessPolicyReference": entry.resource["tableReference"] | {"policyId": key}, "filterPredicate": sql}
+            for key, sql in entry.row_policies.items()
+        ]
+        return self._page(request, "rowAccessPolicies", policies, dict)
 
     def _member_delete(self, request, group):
         self.catalog.remove(request.name, group)
@@ -127,6 +152,7 @@ class Routes:
                 message = f"Provided Schema does not match Table {entry.resource['id']}. Field {lost[0]} is missing"
                 raise Refusal("invalid", f"{message} in new schema")
             if added := [field for name, field in after.items() if name not in before]:
+                limits.check_new_columns(added)
                 wider = f"FROM {entry.storage} UNION ALL BY NAME ({self.engine.no_rows(columns_sql(added))})"
                 self.engine.execute(f"CREATE OR REPLACE TABLE {entry.storage} AS {wider}")
         self.catalog.version += 1
@@ -180,5 +206,7 @@ def _patch(resource, changes):
     """Labels are merged, and a null removes one."""
     labels = resource.get("labels", {}) | (changes.get("labels") or {})
     resource.update(changes, lastModifiedTime=millis())
+    if partitioning := changes.get("timePartitioning"):
+        resource["timePartitioning"] = {key: value for key, value in partitioning.items() if value is not None}
     resource["labels"] = {key: value for key, value in labels.items() if value is not None}
     return resource

@@ -6,6 +6,7 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.tokens import TokenType
 
+from tests.support.bigquery import limits
 from tests.support.bigquery.catalog import new_storage
 from tests.support.bigquery.engine import Statement
 from tests.support.bigquery.errors import Refusal
@@ -56,7 +57,7 @@ def run(engine, sql, statement):
         statement.kind = dml[0].upper().replace("TRUNCATE", "TRUNCATE_TABLE")
         translated = engine.translate(sql, statement)
         if not statement.dry_run:
-            engine.execute(translated)
+            engine.modify(engine.catalog.get(statement.destination), translated)
             written = engine.catalog.get(statement.destination).resource
             written["lastModifiedTime"] = str(max(int(millis()), int(written["lastModifiedTime"]) + 1))
     elif statement.dry_run:
@@ -128,6 +129,8 @@ def _options(engine, clauses):
         elif key == "expiration_timestamp":
             moment = engine.db.execute(f"SELECT CAST({value.sql('duckdb')} AS TIMESTAMPTZ)").fetchone()[0]
             found["expirationTime"] = moment and millis(moment)
+        elif key == "partition_expiration_days" and isinstance(value, exp.Literal):
+            found[key] = float(value.name)
         elif key in ("description", "location"):
             found[key] = value.name
     return found
@@ -175,7 +178,11 @@ def _alter(engine, entry, actions):
         storage = new_storage()
         engine.execute(f"CREATE TABLE {storage} AS FROM {entry.storage}")
         for action in re.split(r"(?i),\s*(?=(?:ADD|DROP|RENAME|ALTER)\s+COLUMN)", actions):
+            if dropped := re.fullmatch(r"(?i)DROP\s+COLUMN\s+(?:IF\s+EXISTS\s+)?`?(.+?)`?", action):
+                limits.check_drop_column(entry, dropped[1])
             engine.execute(sqlglot.transpile(f"ALTER TABLE {storage} {action}", "bigquery", "duckdb")[0])
-        entry.storage, entry.resource["schema"] = storage, {"fields": engine.fields_of(f"FROM {storage}")}
+        before = {field["name"]: field for field in entry.resource["schema"]["fields"]}
+        fields = [before.get(f["name"], f) | {"type": f["type"]} for f in engine.fields_of(f"FROM {storage}")]
+        entry.storage, entry.resource["schema"] = storage, {"fields": fields}
     entry.resource["lastModifiedTime"] = millis()
     engine.catalog.version += 1

@@ -14,6 +14,7 @@ from airflow_dataplex_lineage.credentials import connect, is_slow_to_start
 from airflow_dataplex_lineage.delivery.courier import Courier
 from airflow_dataplex_lineage.delivery.entry import Entry
 from airflow_dataplex_lineage.delivery.prepare import prepare
+from airflow_dataplex_lineage.delivery.run_log import RunLog
 from airflow_dataplex_lineage.delivery.serialization import get_path, text
 from airflow_dataplex_lineage.delivery.spool import own_spools
 from airflow_dataplex_lineage.delivery.tally import Tally
@@ -67,7 +68,7 @@ class DataplexLineageTransport(Transport):
         courier = Courier(self.connection, Deadline(seconds))
         tally, held = courier.tally, False
         try:
-            entries, problems = prepare(event, self.connection.settings)
+            entries, problems = prepare(event, self.connection.settings, RunLog(self.connection.settings))
             for problem in problems:
                 tally.note(problem)
             if entries:

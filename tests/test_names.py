@@ -54,7 +54,7 @@ def test_each_namespace_maps_as_documented(namespace, name, fqn):
     assert names.sendable_dataset(namespace, name).fqn == fqn
 
 
-@pytest.mark.parametrize("namespace", ["mssql://h:1433", "hive://h:1", "spanner://p:i", "sqlite", "postgresql://h:1"])
+@pytest.mark.parametrize("namespace", ["mssql://h:1433", "hive://h:1", "spanner://p:i", "sqlite", "milvus://h:1"])
 def test_a_namespace_that_the_service_refuses_is_sent_as_custom(namespace):
     assert names.service_fqn(namespace, "d.t") is None
     assert names.sendable_dataset(namespace, "d.t") == ("custom", f"{namespace}/d.t", f"custom:{namespace}/d.t")
@@ -68,16 +68,16 @@ def test_a_password_in_a_namespace_is_never_sent():
     ("namespace", "name", "fqn"),
     [
         ("https://h", "/f.csv?X-Goog-Date=1&X-Goog-Signature=SECRET", "custom:https://h/f.csv"),
-        ("jdbc:sqlserver://h;password={a;SECRET};databaseName=d", "t", "custom:jdbc:sqlserver://h;databaseName=d/t"),
+        ("jdbc:sqlserver://h;password={a;SECRET};databaseName=d", "t", "custom:mssql://h:1433/d.dbo.t"),
         ("mongodb://h/?password=SECRET", "d.t", "custom:mongodb://h/d.t"),
         ("custom", "sftp://user:SECRET@h/f", "custom:sftp://h/f"),
         ("postgres://me@example.com:SECRET@db:5432", "d.s.t", "postgresql:`db:5432`.d.s.t"),
         ("postgres://u:SEC/RET@db:5432", "d.s.t", "postgresql:`db:5432`.d.s.t"),
         ("https://SECRET@h", "f", "custom:https://h/f"),
         ("gs://connection@b", "f", "gcs:b.f"),
-        ("jdbc:oracle:thin:u/SECRET@db:1521", "t", "custom:jdbc:oracle:thin:@db:1521/t"),
-        ("jdbc:teradata://h/USER=u,PASSWORD=SECRET", "t", "custom:jdbc:teradata://h/USER=u/t"),
-        ("jdbc:db2://h:50000/d:password=SECRET;", "t", "custom:jdbc:db2://h:50000/d;/t"),
+        ("jdbc:oracle:thin:u/SECRET@db:1521", "t", "oracle:`db:1521`.t"),
+        ("jdbc:teradata://h/USER=u,PASSWORD=SECRET", "t", "custom:jdbc:teradata://h/t"),
+        ("jdbc:db2://h:50000/d:password=SECRET;", "t", "db2:`h:50000`.d.t"),
         ("abfss://container@account.dfs.core.windows.net", "f", "abs:account.container.f"),
         ("https://h:8443/@team", "f", "custom:https://h:8443/@team/f"),
         ("gs://b", "Sales (with tax).csv", "gcs:b.`Sales (with tax).csv`"),
@@ -199,3 +199,94 @@ def test_a_shard_is_old_once_its_period_ended_over_a_day_ago():
     tables = ["20261231", "20270101", "202612", "202701", "2027"]
     old = [table for table in tables if names.shard_family(f"bigquery:p.d.e_{table}", before=now)]
     assert old == ["20261231", "202612"]
+
+
+SECRET_PLACES = [
+    "mysql://db:3306?user=u&{key}={secret}",
+    "mysql://db:3306/shop?user=me@example.com&{key}={secret}",
+    "mysql://u:{secret}@db:3306/shop",
+    "redis://:{secret}@db:6379/0",
+    "https://u:{secret}@db/path#{key}={secret}",
+    "u:{secret}@tcp(db:3306)/shop",
+    "jdbc:oracle:thin:u/{secret}@//db:1521/shop",
+    "jdbc:mysql://(host=db,port=3306,{key}={word})/shop",
+    "jdbc:sqlserver://db\\sales:1433;{key}={{{secret}}};databaseName=shop",
+    "jdbc:teradata://db/DATABASE=shop,{key}={word}",
+    "jdbc:db2://db:50000/shop:{key}={word};",
+    "jdbc:hive2://db:10000/shop;{key}={word}?a=b#c={word}",
+    "Server=db;UID=u;{key}={{{secret}}}",
+    'Data Source=tcp:db,1433; User ID=u; {key}="{secret}"',
+    "{key}={word};Driver={{ODBC Driver 18}};Server=db",
+    "Endpoint=sb://db/;SharedAccessKeyName=n;{key}={word}==",
+    "host=db port=5432 dbname=shop {key}='{secret}'",
+    "mssql+pyodbc://db/?odbc_connect=Server%3Ddb%3B{key}%3D{word}",
+    "abfss://u:{word}@db.dfs.core.windows.net?{key}={word}",
+]
+
+
+@pytest.mark.parametrize("place", SECRET_PLACES)
+@given(st.sampled_from(["passwd", "PWD", "kennwort", "x-auth"]), st.text("@/:?;#&,. !%1a", max_size=3))
+def test_a_secret_is_dropped_whatever_it_is_called_or_holds(place, key, marks):
+    text = place.format(key=key, word="QZ1QZ", secret=f"QZ{marks}QZ" if "={secret}" not in place else "QZ/+QZ")
+    sent = names.sendable_dataset(text, "t")
+    assert "QZ" not in repr(sent).upper()
+    assert "db" in sent.fqn
+    assert "QZ" not in names.redact_text(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["pkg:pypi/x@1.0", "git@example.com:team/repo", "sftp://h:22/inbox/a@b.csv", "https://h/dt=1/f", "set a=1; b=2"],
+)
+def test_text_without_credentials_is_left_alone(text):
+    assert names.redact_text(text) == text
+
+
+@pytest.mark.parametrize(
+    ("fqn", "target", "spellings"),
+    [
+        (
+            "mysql:`db:3306`.shop.orders",
+            "mariadb://db/shop/orders",
+            [
+                ("mysql://db:3306", "shop.None.orders"),
+                ("mysql://db:3306", "other.shop.orders"),
+                ("mariadb://DB", "`shop`.`orders`"),
+                ("mysql+pymysql://db/shop", "orders"),
+            ],
+        ),
+        (
+            "custom:sqlite:///data/shop.db/orders",
+            "sqlite:////data/shop.db/orders",
+            [("sqlite:////data/shop.db", "main.Orders"), ("sqlite:///data/shop.db", "orders")],
+        ),
+        (
+            "custom:mssql://db:1433/shop.dbo.orders",
+            "mssql://db/shop/dbo/orders",
+            [("sqlserver://db", "shop.dbo.orders"), ("jdbc:sqlserver://db;databaseName=shop", "[dbo].[orders]")],
+        ),
+        (
+            "redshift:c.eu-west-1.5439.d.s.t",
+            "redshift://c.eu-west-1/d/s/t",
+            [("redshift://c.abc123.eu-west-1.redshift.amazonaws.com:5439", "d.s.t")],
+        ),
+        (
+            "bigquery:p.d.t",
+            "p.d.t",
+            [("bigquery://p", "d.t"), ("bigquery://p", "p.d.t"), ("bigquery", "projects/p/datasets/d/tables/t")],
+        ),
+        ("gcs:b.dir/f", "gs://b/dir/f", [("gs://b/dir", "f"), ("gcs://b", "/dir/f"), ("gs", "gs://b/dir/f")]),
+        ("filesystem:localhost.tmp/f", "file:///tmp/f", [("file:/tmp", "f"), ("file", "file:///tmp/f")]),
+        ("kafka:`a:9092`.t", "kafka://a/t", [("kafka://a:9092,b:9092", "t")]),
+    ],
+)
+def test_the_spellings_of_one_dataset_give_one_name(fqn, target, spellings):
+    assert {names.sendable_dataset(*spelling).fqn for spelling in spellings} == {fqn}
+    assert names.parse_target(target).name == fqn
+
+
+@given(st.text(min_size=1), st.text(min_size=1), st.text(min_size=1))
+def test_a_reader_node_names_its_job(namespace, dag, task):
+    found = names.reading_job(names.ReadingJob(namespace, f"{dag}.{task}", dag).fqn)
+    assert (found.namespace, found.dag_id, found.task_id) == (namespace, dag, task)
+    assert names.reading_job(f"custom:{dag}") is None

@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import NamedTuple
 
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
@@ -16,11 +15,11 @@ from airflow_dataplex_lineage.delivery import pause
 from airflow_dataplex_lineage.delivery.entry import Entry, file_name, is_ending, run_of
 from airflow_dataplex_lineage.delivery.folder import Folder
 from airflow_dataplex_lineage.delivery.outbox import Held, Outbox
-from airflow_dataplex_lineage.delivery.prepare import prepare
+from airflow_dataplex_lineage.delivery.prepare import prepare_all
 from airflow_dataplex_lineage.delivery.send import send
 from airflow_dataplex_lineage.delivery.spool import REFUSED, WAITING, Spool, all_spools, own_spools
 from airflow_dataplex_lineage.delivery.tally import Tally
-from airflow_dataplex_lineage.errors import InputError, ServiceError
+from airflow_dataplex_lineage.errors import ServiceError
 
 Progress = Callable[[str], object]
 """Takes a line of text, every few seconds."""
@@ -35,25 +34,11 @@ _QUOTA_SECONDS = 130.0
 _FAILURES_IN_AN_OUTAGE = 8
 
 
-class Found(NamedTuple):
-    """An event from a file, or the ``InputError`` that reading it gave, with its place for messages."""
-
-    where: str
-    event: object
-
-
 def send_events(connection: Connection, events: Iterable[object], *, progress: Progress | None = None) -> Tally:
     """Prepare, save and send events: OpenLineage objects, dicts or :class:`Found`. A bad one costs only itself."""
     connection.settings.home()
     with _Batch(connection, progress) as batch:
-        for number, item in enumerate(events, 1):
-            where, event = item if isinstance(item, Found) else (f"Event {number}", item)
-            try:
-                if isinstance(event, InputError):
-                    raise event
-                entries, problems = prepare(event, connection.settings)
-            except InputError as error:
-                entries, problems = [], [str(error)]
+        for where, (entries, problems) in prepare_all(events, connection.settings):
             if problems or not entries:
                 batch.tally.count("invalid" if problems else "skipped")
             for problem in problems:

@@ -14,7 +14,7 @@ from typing import Any
 
 from airflow_dataplex_lineage import __version__
 from airflow_dataplex_lineage.delivery.serialization import as_mapping, get_path, text, to_json
-from airflow_dataplex_lineage.names import MAX_FQN_LENGTH
+from airflow_dataplex_lineage.names import MAX_FQN_LENGTH, redact_namespace, redact_text
 
 Json = dict[str, Any]
 
@@ -60,8 +60,18 @@ def opted_in(facets: object, globs: Sequence[str]) -> Json:
     for key, value in as_mapping(facets).items() if globs else ():
         if key not in REBUILT and any(fnmatch.fnmatchcase(text(key), glob) for glob in globs):
             with contextlib.suppress(Exception):  # It may hold any object at all, and must not cost the event.
-                found[text(key)] = to_json(value)
+                found[text(key)] = _redacted(to_json(value))
     return {key: value for key, value in found.items() if isinstance(value, dict)}
+
+
+def _redacted(value: Any, key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {redact_text(name): _redacted(item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_redacted(item, key) for item in value]
+    if isinstance(value, str):
+        return redact_namespace(value) if key == "namespace" else redact_text(value)
+    return value
 
 
 def used(facets: object) -> Json:
@@ -76,7 +86,17 @@ def used(facets: object) -> Json:
 def _only(value: object, fields: Sequence[str]) -> Json:
     if value is None:
         return {}
-    return {field: shorten(found, MAX_FQN_LENGTH) for field in fields if (found := text(get_path(value, field)))}
+    return {field: found for field in fields if (found := short_text(get_path(value, field)))}
+
+
+def short_text(value: object) -> str:
+    """Return a value as text with no credentials, and no longer than the service allows for a name."""
+    return shorten(redact_text(text(value)), MAX_FQN_LENGTH)
+
+
+def job_type(event: object, field: str = "jobType") -> str:
+    """Return a field of an event's ``jobType`` facet in upper case: ``TASK``, ``AIRFLOW``, ``STREAMING``."""
+    return text(get_path(event, "job", "facets", "jobType", field)).upper()
 
 
 def shorten(name: str, most: int) -> str:
@@ -97,8 +117,9 @@ def run_id(value: object) -> str:
 
 def job_name(job: object) -> Json:
     """Return a job's namespace and name."""
-    namespace, name = text(get_path(job, "namespace")) or "default", text(get_path(job, "name"))
-    return {"namespace": shorten(namespace, MAX_FQN_LENGTH), "name": shorten(name, MAX_FQN_LENGTH)}
+    namespace = text(get_path(job, "namespace"))
+    namespace = redact_namespace(namespace) if ":" in namespace or ";" in namespace else namespace
+    return {"namespace": short_text(namespace) or "default", "name": short_text(get_path(job, "name"))}
 
 
 def parent(run_facets: object) -> Json | None:
@@ -120,12 +141,12 @@ def display_name(wanted: str) -> str:
 
 def gcp_lineage(given: object, owner: Json) -> Json:
     """Name the process after the job that owns it. The origin is ``CUSTOM``: any other is billed as premium."""
-    wanted = text(get_path(given, "displayName")) or f"{owner['namespace']}:{owner['name']}"
-    origin = text(get_path(given, "origin", "name")) or _composer_environment() or owner["namespace"]
+    wanted = short_text(get_path(given, "displayName")) or f"{owner['namespace']}:{owner['name']}"
+    origin = short_text(get_path(given, "origin", "name")) or _composer_environment() or owner["namespace"]
     return facet(
         "gcp_lineage",
         displayName=display_name(wanted),
-        origin={"sourceType": "CUSTOM", "name": shorten(origin, MAX_FQN_LENGTH)},
+        origin={"sourceType": "CUSTOM", "name": origin},
     )
 
 

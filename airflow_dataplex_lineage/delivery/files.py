@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
-from airflow_dataplex_lineage.delivery.bulk import Found
+from airflow_dataplex_lineage.delivery.prepare import Found
 from airflow_dataplex_lineage.errors import InputError
 
 #: Characters in one event. The service takes 5 MB, after we have shed the facets that it does not use.

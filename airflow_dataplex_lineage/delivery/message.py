@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 from airflow_dataplex_lineage.delivery.entry import RUN_EVENT, Entry
 from airflow_dataplex_lineage.delivery.facets import Json, facet
 from airflow_dataplex_lineage.delivery.serialization import encode
-from airflow_dataplex_lineage.names import service_fqn
+from airflow_dataplex_lineage.names import Dataset, service_fqn
 
 # The service takes 5 MB, but may count its own encoding, which is a little larger than JSON.
 MAX_BYTES = 4_000_000
 MAX_TABLE_LINKS = 1000
 MAX_COLUMN_LINKS = 1500
 FACET_GROUPS = ("facets", "inputFacets", "outputFacets")
-_ENDINGS = ("COMPLETE", "FAIL", "ABORT")
+ENDINGS = ("COMPLETE", "FAIL", "ABORT")
 _ESSENTIAL_FACETS = ("parent", "gcp_lineage")
 
 
@@ -37,6 +37,17 @@ class Node(NamedTuple):
     dataset: Json
     """What goes on the wire, column lineage aside."""
     columns: Sequence[ColumnLink] = ()
+    aliases: Sequence[Dataset] = ()
+    """Its other names, from the ``symlinks`` facet."""
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Node:
+        """Return a node with no facets."""
+        return cls(dataset.fqn, {"namespace": dataset.namespace, "name": dataset.name})
+
+    def as_dataset(self) -> Dataset:
+        """Return its namespace, name and FQN."""
+        return Dataset(self.dataset["namespace"], self.dataset["name"], self.fqn)
 
 
 class Message(NamedTuple):
@@ -63,7 +74,7 @@ class Message(NamedTuple):
             parent=self.parent,
             time=head["eventTime"],
             run=head["run"]["runId"],
-            ends_run=head["eventType"] in _ENDINGS,
+            ends_run=head["eventType"] in ENDINGS,
             process=head["job"]["facets"]["gcp_lineage"]["displayName"],
             sources=[node.fqn for node in self.inputs],
             targets=[node.fqn for node in self.outputs],

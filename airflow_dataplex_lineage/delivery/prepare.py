@@ -1,34 +1,43 @@
-"""Turns an OpenLineage event into entries that the service takes. The event itself is never changed."""
+"""Turns OpenLineage events into requests that the service accepts. The event itself is never changed."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from airflow_dataplex_lineage.api.connection import parent_path
 from airflow_dataplex_lineage.delivery import facets
+from airflow_dataplex_lineage.delivery.datasets import read_datasets
 from airflow_dataplex_lineage.delivery.entry import Entry
 from airflow_dataplex_lineage.delivery.facets import Json
-from airflow_dataplex_lineage.delivery.message import FACET_GROUPS, ColumnLink, Message, Node, fit
-from airflow_dataplex_lineage.delivery.serialization import as_list, as_mapping, get_path, text
+from airflow_dataplex_lineage.delivery.linking import Group, group_links, reader_of, to_record
+from airflow_dataplex_lineage.delivery.message import ENDINGS, Message, fit
+from airflow_dataplex_lineage.delivery.run_log import BufferedRunLog, Record, RunLog
+from airflow_dataplex_lineage.delivery.serialization import get_path, text
 from airflow_dataplex_lineage.errors import InputError
-from airflow_dataplex_lineage.names import MAX_FQN_LENGTH, Dataset, sendable_dataset
+from airflow_dataplex_lineage.names import is_query_result
 from airflow_dataplex_lineage.settings import Settings
 
 SCHEMA_URL = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/RunEvent"
 #: An event with more inputs x outputs would use a whole minute's quota, and is no real lineage.
 MAX_LINKS = 1_000_000
 _EVENT_TYPES = ("START", "RUNNING", "COMPLETE", "ABORT", "FAIL", "OTHER")
-_MAX_COLUMN_NAME = 500
-_MAX_TRANSFORMATIONS = 10
+# Datasets and column links in the events that `prepare_all` holds back at one time.
+_MAX_HELD = 20_000
 
-_Namer = Callable[[object], Dataset | None]
+
+class Found(NamedTuple):
+    """An event from a file, or the ``InputError`` that reading it gave, with its place for messages."""
+
+    where: str
+    event: object
 
 
 class Prepared(NamedTuple):
-    """What became of one event."""
+    """The requests for one event."""
 
     entries: list[Entry]
     """Empty for a dataset event or a job event, which the service does not take."""
@@ -36,37 +45,137 @@ class Prepared(NamedTuple):
     """What had to be left out."""
 
 
-def prepare(event: object, settings: Settings) -> Prepared:
+def prepare(event: object, settings: Settings, runs: RunLog | None = None) -> Prepared:
     """Prepare an event of either of OpenLineage's class families, or a dict.
 
-    :raises InputError: It is no event, or lacks what every run event needs.
+    :param runs: Supplies the datasets of the run's earlier events, and remembers this event's.
+    :raises InputError: It is not an event, or lacks something that every run event needs.
     """
-    parent = parent_path(*settings.home())
-    is_static = get_path(event, "job") or get_path(event, "dataset")
-    if get_path(event, "run") is None and is_static and not get_path(event, "eventType"):
-        return Prepared([], [])
-    whole = Message(parent, _head(event, settings), (), ())
-    problems: list[str] = []
-    name = _namer(settings)
-    inputs = _nodes(event, "inputs", name, settings, problems)
-    outputs = _nodes(event, "outputs", name, settings, problems)
-    if inputs and outputs:
-        outputs = _written(outputs, text(get_path(event, "job", "facets", "sql", "query")))
-    if len(inputs) * len(outputs) > MAX_LINKS:
-        raise InputError(
-            f"The event has {len(inputs):,} inputs and {len(outputs):,} outputs, which make more than {MAX_LINKS:,} "
-            "links. Report folders or tables in place of single files."
-        )
-    messages = [whole._replace(inputs=inputs, outputs=outputs), *_implied(whole, inputs, outputs)]
-    entries = [entry for message in messages for entry in fit(message)]
-    if settings.column_links and any(output.columns for output in outputs):
-        from airflow_dataplex_lineage.delivery import column_links
+    return Prepared([], []) if _is_static(event) else _RunEvent(event, settings, runs).prepare()
 
-        entries += column_links.entries(entries[0], outputs)
-    return Prepared(entries, problems)
+
+def prepare_all(events: Iterable[object], settings: Settings) -> Iterator[tuple[str, Prepared]]:
+    """Prepare many events, and yield each with its place. A bad event gives a problem and no entries.
+
+    Files need not be in time order, so an event whose links a later one could correct is held back for a while.
+    """
+    runs = BufferedRunLog(settings)
+    held: deque[tuple[str, _RunEvent]] = deque()
+    size = 0
+    for number, item in enumerate(events, 1):
+        where, event = item if isinstance(item, Found) else (f"Event {number}", item)
+        try:
+            if isinstance(event, InputError):
+                raise event
+            run_event = None if _is_static(event) else _RunEvent(event, settings, runs)
+        except InputError as error:
+            yield where, Prepared([], [str(error)])
+            continue
+        if run_event and run_event.may_be_corrected():
+            held.append((where, run_event))
+            size += run_event.size
+        else:
+            yield where, run_event.prepare() if run_event else Prepared([], [])
+        while size > _MAX_HELD:
+            where, run_event = held.popleft()
+            size -= run_event.size
+            yield where, run_event.prepare(read_again=True)
+    yield from ((where, run_event.prepare(read_again=True)) for where, run_event in held)
+    runs.flush()
+
+
+class _RunEvent:
+    """One run event, with what the other events of its run have reported."""
+
+    def __init__(self, event: object, settings: Settings, runs: RunLog | None) -> None:
+        self._settings, self._runs = settings, runs
+        self._problems: list[str] = []
+        self._head = head = _head(event, settings)
+        self._own = own = read_datasets(event, settings, self._problems)
+        _check_size(len(own.inputs), len(own.outputs))
+        self.size = 10 + len(own.inputs) + sum(1 + len(node.columns) for node in own.outputs.values())
+        self._ends_run = head["eventType"] in ENDINGS
+        self._record = to_record(head["job"]["name"], self._ends_run, own)
+        self._others = self._remember(runs, event) if runs else []
+        earlier = [record for record in self._others if record.job]
+        _check_size(len(own.inputs), len({dataset[0][2] for record in earlier for dataset in record.outputs}))
+        _check_size(len({dataset[0][2] for record in earlier for dataset in record.inputs}), len(own.outputs))
+        # A stream never ends, and a run that cannot be remembered may never get its outputs.
+        is_stream = head["eventType"] == "RUNNING" and facets.job_type(event, "processingType") == "STREAMING"
+        outputs_known = self._ends_run or is_stream or bool(runs and runs.problem)
+        outputs_known |= any(record.ends_run for record in earlier)
+        has_inputs = own.inputs or any(record.inputs for record in earlier)
+        self._reader = reader_of(event, head) if outputs_known and has_inputs else None
+
+    def _remember(self, runs: RunLog, event: object) -> list[Record]:
+        """Record this event, and return the records before it. A resent event therefore gives the same requests."""
+        has_datasets = any(self._own[:3])
+        records = self._read(runs) if has_datasets or self._ends_run else []
+        if self._record in records:
+            position = records.index(self._record)
+            return [record for index, record in enumerate(records) if index < position or not record.job]
+        if has_datasets or any(record.job for record in records):
+            runs.add(self._head["run"]["runId"], self._record)
+        parent = self._head["run"]["facets"].get("parent")
+        is_task = facets.job_type(event) == "TASK" or get_path(event, "run", "facets", "airflow")
+        if has_datasets and parent and not is_task:  # A task's parent is its DAG run, which reports no datasets.
+            runs.add(parent["run"]["runId"], self._record._replace(job=""))
+        return records
+
+    def _read(self, runs: RunLog) -> list[Record]:
+        return [record for record in runs.read(self._head["run"]["runId"]) if record.job in ("", self._record.job)]
+
+    def may_be_corrected(self) -> bool:
+        """Tell whether it could be a script's merged event, or seems to only read because its outputs come later."""
+        records = [self._record, *(record for record in self._others if record.job)]
+        outputs = {dataset[0][2] for record in records for dataset in record.outputs}
+        return len(outputs) != 1 and any(record.inputs for record in records) and bool(outputs or self._reader)
+
+    def prepare(self, *, read_again: bool = False) -> Prepared:
+        """Build the requests.
+
+        :param read_again: Also use the events that were recorded after this one.
+        """
+        others = self._read(self._runs) if self._runs and read_again else self._others
+        failed = self._head["eventType"] in ("FAIL", "ABORT")
+        groups = group_links(self._own, others, self._reader, failed=failed)
+        own = Group(
+            list(self._own.inputs.values()),
+            [node for node in self._own.outputs.values() if not is_query_result(node.fqn)],
+        )
+        message = functools.partial(Message, parent_path(*self._settings.home()))
+        if not groups:
+            messages = [message(self._head, own.inputs, () if own.inputs else own.outputs)]
+        elif failed and groups != [own]:  # The service is not known to make links from a failure.
+            running = message(self._head | {"eventType": "RUNNING"}, (), ())
+            messages = [*(running.between(*group) for group in groups), message(self._head, (), ())]
+        else:
+            messages = [message(self._head, (), ()).between(*group) for group in groups]
+        entries = [entry for one in messages for entry in fit(one)]
+        outputs = [node for one in messages for node in one.outputs if node.columns]
+        if self._settings.column_links and outputs:
+            from airflow_dataplex_lineage.delivery import column_links  # Off by default, and a fork pays for it.
+
+            entries += column_links.entries(entries[0], outputs)
+        return Prepared(entries, self._problems)
+
+
+def _check_size(inputs: int, outputs: int) -> None:
+    if inputs * outputs > MAX_LINKS:
+        raise InputError(
+            f"The run has {inputs:,} inputs and {outputs:,} outputs, which make more than {MAX_LINKS:,} links. "
+            "Report folders or tables in place of single files."
+        )
+
+
+def _is_static(event: object) -> bool:
+    """Tell whether it is a dataset event or a job event."""
+    describes_something = get_path(event, "job") or get_path(event, "dataset")
+    return bool(describes_something) and get_path(event, "run") is None and not get_path(event, "eventType")
 
 
 def _head(event: object, settings: Settings) -> Json:
+    """Build the event without its datasets."""
     run_id, job = facets.run_id(get_path(event, "run", "runId")), facets.job_name(get_path(event, "job"))
     if not (run_id and job["name"]):
         lacking = "job.name" if run_id else "run.runId"
@@ -84,7 +193,7 @@ def _head(event: object, settings: Settings) -> Json:
     return {
         "eventType": event_type,
         "eventTime": _time(text(get_path(event, "eventTime"))),
-        "producer": facets.shorten(text(get_path(event, "producer")), MAX_FQN_LENGTH) or facets.PRODUCER,
+        "producer": facets.short_text(get_path(event, "producer")) or facets.PRODUCER,
         "schemaURL": SCHEMA_URL,
         "run": {"runId": run_id, "facets": run_facets},
         "job": job | {"facets": job_facets},
@@ -100,92 +209,3 @@ def _time(given: str) -> str:
         cause = f"Cannot read the eventTime {given[:60]!r}" if given else "The event has no eventTime"
         raise InputError(f"{cause}. Give an ISO 8601 time, such as 2027-01-31T09:30:00Z.") from None
     return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
-
-
-def _namer(settings: Settings) -> _Namer:
-    # Column lineage names the same few tables thousands of times.
-    sendable = functools.cache(lambda namespace, name: sendable_dataset(namespace, name, settings.namespace_aliases))
-
-    def name(dataset: object) -> Dataset | None:
-        namespace, given = text(get_path(dataset, "namespace")), get_path(dataset, "name")
-        return None if given is None or not (namespace or text(given)) else sendable(namespace, text(given))
-
-    return name
-
-
-def _nodes(event: object, side: str, name: _Namer, settings: Settings, problems: list[str]) -> list[Node]:
-    given = get_path(event, side)
-    if given and not as_list(given):
-        problems.append(f"Its {side} are not a list, and were left out. Give a list of datasets.")
-    nodes: dict[str, Node] = {}
-    for position, dataset in enumerate(as_list(given), 1):
-        named = name(dataset)
-        if named is None:
-            problems.append(f"Item {position} of its {side} was left out. Give it a namespace and a name.")
-            continue
-        # The service links each input to each output, so a table that is only dropped would gain false links.
-        if text(get_path(dataset, "facets", "lifecycleStateChange", "lifecycleStateChange")).upper() == "DROP":
-            continue
-        columns = list(_column_links(get_path(dataset, "facets", "columnLineage"), name)) if side == "outputs" else []
-        if earlier := nodes.get(named.fqn):
-            nodes[named.fqn] = earlier._replace(columns=[*earlier.columns, *columns])
-        else:
-            nodes[named.fqn] = Node(named.fqn, _dataset(dataset, named, name, settings), columns)
-    return list(nodes.values())
-
-
-def _written(outputs: list[Node], sql: str) -> list[Node]:
-    """Leave out the outputs that the job's SQL only drops or empties: no input feeds them."""
-    if not any(word in sql.lower() for word in ("drop", "truncate")):
-        return outputs
-    from airflow_dataplex_lineage.delivery.removals import only_removed
-
-    endings = tuple(f".{name}" for name in only_removed(sql))
-    return [node for node in outputs if node.columns or not f".{node.dataset['name'].lower()}".endswith(endings)]
-
-
-def _dataset(dataset: object, named: Dataset, name: _Namer, settings: Settings) -> Json:
-    groups = {group: facets.opted_in(get_path(dataset, group), settings.facets) for group in FACET_GROUPS}
-    symlinks = [
-        {"namespace": other.namespace, "name": other.name, "type": text(get_path(identifier, "type")) or "TABLE"}
-        for identifier in as_list(get_path(dataset, "facets", "symlinks", "identifiers"))
-        if (other := name(identifier)) and other.namespace != "custom"
-    ]
-    if symlinks:
-        groups["facets"]["symlinks"] = facets.facet("symlinks", identifiers=symlinks)
-    return {"namespace": named.namespace, "name": named.name, **{key: group for key, group in groups.items() if group}}
-
-
-def _column_links(lineage: object, name: _Namer) -> Iterator[ColumnLink]:
-    """Keep names and kinds only: a transformation's description is SQL text."""
-    columns = [
-        (_column(key), get_path(field, "inputFields")) for key, field in as_mapping(get_path(lineage, "fields")).items()
-    ]
-    for column, sources in [*columns, (None, get_path(lineage, "dataset"))]:
-        for source in as_list(sources):
-            if named := name(source):
-                field: Json = {"namespace": named.namespace, "name": named.name}
-                field["field"] = _column(get_path(source, "field"))
-                if steps := as_list(get_path(source, "transformations"))[:_MAX_TRANSFORMATIONS]:
-                    field["transformations"] = [
-                        {key: _column(get_path(step, key)) for key in ("type", "subtype") if get_path(step, key)}
-                        for step in steps
-                    ]
-                yield ColumnLink(named.fqn, column, field)
-
-
-def _column(name: object) -> str:
-    return facets.shorten(text(name), _MAX_COLUMN_NAME)
-
-
-def _implied(whole: Message, inputs: list[Node], outputs: list[Node]) -> Iterator[Message]:
-    """A table that only column lineage names feeds that one output, so it cannot join the event's own inputs."""
-    declared = {node.fqn for node in inputs}
-    for output in outputs:
-        sources = {
-            link.source: Node(link.source, {key: link.input_field[key] for key in ("namespace", "name")})
-            for link in output.columns
-            if link.source not in declared
-        }
-        if sources:
-            yield whole._replace(inputs=list(sources.values()), outputs=[output])

@@ -109,6 +109,11 @@ def covers(pattern: str, fqn: str) -> bool:
     return family.table.endswith("*") and name.table.startswith(family.table[:-1])
 
 
+def is_query_result(fqn: str) -> bool:
+    """Tell whether this is the anonymous table in which BigQuery caches the result of a SELECT."""
+    return ".anon" in fqn and bool(_HIDDEN_DATASET.match(fqn)) and fqn.rpartition(".")[2].startswith("anon")
+
+
 def is_scratch(fqn: str) -> bool:
     """Tell whether this is a script's temporary table, a cached result or one of dbt's working tables."""
     return bool(_HIDDEN_DATASET.match(fqn) or ("__dbt_" in fqn and _DBT_SCRATCH.search(fqn)))

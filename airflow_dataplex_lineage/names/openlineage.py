@@ -8,8 +8,10 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from airflow_dataplex_lineage.errors import InputError
-from airflow_dataplex_lineage.names.bigquery import split_decorator, split_table_id
+from airflow_dataplex_lineage.names.bigquery import split_table_id
 from airflow_dataplex_lineage.names.fqn import MAX_FQN_LENGTH, build_fqn, parse_fqn
+from airflow_dataplex_lineage.names.normalization import is_file_store, normalize
+from airflow_dataplex_lineage.names.redaction import redact_namespace, redact_path
 
 
 class Dataset(NamedTuple):
@@ -82,17 +84,8 @@ _SYSTEMS: dict[str, tuple[str, str, _Split]] = {
     "trino": ("trino", _HOST, _dotted(3)),
     "wasbs": ("abs", _AZURE, _path),
 }
-_SECRET_KEY = r"(?:[\w-]{0,40}(?:password|pwd|secret|token|signature|credential|api_?key|access_?key)|sig|key)="
-# A URL's login, whose password may hold a slash or an at sign; and Oracle's `user/password@`.
-_LOGIN = re.compile(r"(?<=://)(?:[^/]*@|[^/:]*+:(?!\d++/)[^@]*+@)|(?<=jdbc:oracle:thin:)[^@]++(?=@)")
-_AZURE_CONTAINER = re.compile(r"(?:abfss?|wasbs?)://[\w$-]++@")
-# The rest of a signed query changes every time, so all of it goes.
-_SECRET_QUERY = re.compile(rf"\?(?:[^?]*&)?{_SECRET_KEY}.*", re.IGNORECASE)
-_SECRET_PROPERTY = re.compile(
-    rf"(?:[;,]|(?<=\w):){_SECRET_KEY}(?:\{{[^}}]*\}}|[^;]*)|(?<=/)(?:password|pwd)=[^;]*", re.I
-)
 # Spark names a JDBC source after its query, which may hold values.
-_SUBQUERY = re.compile(r"(?:^|(?<=\.))\(\s*+(?:select|with)\s.*", re.IGNORECASE | re.DOTALL)
+_QUERY = re.compile(r"(?:^|(?<=\.))(?:\([(\s]*+(?:select|with)\s|select\s(?=.*['(])).*", re.IGNORECASE | re.DOTALL)
 
 
 def service_fqn(namespace: str, name: str) -> str | None:
@@ -144,10 +137,14 @@ def sendable_dataset(namespace: str, name: str, aliases: Mapping[str, str] | Non
 
     :param aliases: Namespaces to rename first, such as a replica's to its primary's.
     """
-    renamed, bare = aliases or {}, _without_secrets(namespace)
-    namespace = _without_secrets(renamed.get(namespace) or renamed.get(bare, bare))
-    name = _SUBQUERY.sub(lambda query: f"query-{_digest(query[0])}", _without_secrets(name))
-    namespace, name = _tidy(namespace, name)
+    aliases = aliases or {}
+    exact_alias = aliases.get(namespace) or _renamed(redact_namespace(namespace), aliases)
+    if not is_file_store(namespace):
+        name = _QUERY.sub(lambda query: f"query-{_digest(query[0])}", name)
+    name = redact_path(name, is_file=is_file_store(namespace))
+    namespace, name = normalize(redact_namespace(exact_alias or namespace), name)
+    if not exact_alias and (alias := _renamed(namespace, aliases)):  # Now that the database is out of the namespace.
+        namespace, name = normalize(redact_namespace(alias), name)
     fqn = service_fqn(namespace, name)
     if fqn is None:
         namespace, name = "custom", f"{namespace}/{name.removeprefix('/')}"
@@ -164,20 +161,9 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
 
 
-def _without_secrets(text: str) -> str:
-    """Airflow's ``gs://connection@bucket`` loses its connection too, and so names the bucket as everyone else does."""
-    text = _SECRET_QUERY.sub("", text) if "?" in text else text
-    if "://" not in text and "jdbc:" not in text:  # An object's key may hold anything.
-        return text
-    return _SECRET_PROPERTY.sub("", text if _AZURE_CONTAINER.match(text) else _LOGIN.sub("", text))
-
-
-def _tidy(namespace: str, name: str) -> tuple[str, str]:
-    """Respell what producers write in several ways, so that one table gets one name."""
-    if namespace in ("bigquery", "bigquery://") and (parts := split_table_id(name)):
-        return "bigquery", ".".join([*parts[:-1], split_decorator(parts[-1])[0]])
-    if namespace == "file://":
-        return "file", name
-    if namespace.startswith("wasbs://"):
-        namespace = namespace.replace(".blob.core.windows.net", ".dfs.core.windows.net")
-    return (namespace.rstrip("/") if "://" in namespace.rstrip("/") else namespace), name
+def _renamed(namespace: str, aliases: Mapping[str, str]) -> str | None:
+    """Look a redacted namespace up among the aliases, as it is written or in its standard spelling."""
+    if not aliases:
+        return None
+    by_spelling = {normalize(redact_namespace(old), ""): new for old, new in aliases.items()}
+    return aliases.get(namespace) or by_spelling.get(normalize(namespace, ""))

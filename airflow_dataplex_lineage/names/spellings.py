@@ -7,6 +7,7 @@ import re
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.names.bigquery import BigQueryName, bigquery_name, shard_stem, split_decorator
 from airflow_dataplex_lineage.names.fqn import MAX_FQN_LENGTH, build_fqn, parse_fqn, quote
+from airflow_dataplex_lineage.names.normalization import DATABASES, scheme_of
 
 # Most names in a large graph are of this kind, and have one spelling.
 _PLAIN_TABLE = re.compile(r"bigquery:[\w-]+\.\w+\.[\w-]+")
@@ -19,6 +20,8 @@ _FOLDER = re.compile(r"[^.]+|.*=.*|.*\.\d+Z?|.*\.(?:db|delta)|\D*\.(?:parquet|or
 # Where people put the star in a file's name: first, or at the first few separators and numbers.
 _FILE_STAR_POSITIONS = re.compile(r"^|(?<=[_-])|(?=[_-])|(?<=[^\d_-])(?=\d)")
 _MOST_FILE_STARS = 7
+# Their unquoted names match in any case, and producers differ: dbt writes lower case where Airflow writes upper.
+_IGNORING_CASE = ("snowflake", "oracle", "db2", "trino")
 
 
 def canonical(fqn: str) -> str:
@@ -48,6 +51,8 @@ def spellings(fqn: str, *, is_target: bool = False) -> list[str]:
         return [fqn]
     name = bigquery_name(fqn)
     families = _table_families(name, is_target) if name else _enclosing_paths(fqn, is_target)
+    if is_target and not name:
+        families += _partial_names(fqn)
     return [spelling for spelling in dict.fromkeys(synonyms(fqn) + families) if len(spelling) <= MAX_FQN_LENGTH]
 
 
@@ -70,6 +75,24 @@ def synonyms(fqn: str) -> list[str]:
     elif prefix == "bigquery" and ":" in parts[0]:  # So is how it splits a domain-scoped project.
         others = [build_fqn(prefix, *parts[0].split("."), *parts[1:])]
     return [name for name in dict.fromkeys([fqn, *others]) if len(name) <= MAX_FQN_LENGTH]
+
+
+def _partial_names(fqn: str) -> list[str]:
+    """List the incomplete names that producers send for a database table, and that the transport cannot complete."""
+    try:
+        prefix, (server, *path) = parse_fqn(fqn)
+    except InputError:
+        return []
+    port, size = DATABASES.get(scheme_of(prefix), (None, 0))
+    if not size or len(path) != size:
+        return []
+    paths = [path, path[1:]]  # Debezium, and Airflow on MySQL, may leave out the database.
+    if prefix == "postgresql" and path[1] == "public":  # The SQL named no schema.
+        paths += [[path[0], path[2]], [path[0], "None", path[2]], path[2:]]
+    paths += [[change(part) for part in path] for change in (str.lower, str.upper) if prefix in _IGNORING_CASE]
+    host = server.removesuffix(f":{port}")
+    other_server = f"{host}:{port}" if port and ":" not in server else host
+    return [*(build_fqn(prefix, server, *other) for other in paths), build_fqn(prefix, other_server, *path)]
 
 
 def _table_families(name: BigQueryName, is_target: bool) -> list[str]:

@@ -11,6 +11,7 @@ from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.names.bigquery import BigQueryName, bigquery_name, split_decorator, split_table_id
 from airflow_dataplex_lineage.names.fields import MAX_FIELD_DEPTH, MAX_FIELD_LENGTH, field_path
 from airflow_dataplex_lineage.names.fqn import MAX_FQN_LENGTH, PREFIXES, parse_fqn
+from airflow_dataplex_lineage.names.normalization import DATABASES, scheme_of
 from airflow_dataplex_lineage.names.openlineage import sendable_dataset
 from airflow_dataplex_lineage.names.resources import describe
 from airflow_dataplex_lineage.names.spellings import canonical
@@ -25,20 +26,6 @@ _PROJECT = re.compile(r"(?:[a-z0-9.-]+:)?[\w-]+", re.ASCII)
 _DATASET = re.compile(r"\w{1,1024}", re.ASCII)
 _NOT_IN_A_TABLE_NAME = re.compile(r"""[\x00-\x1f!"#%&'()+,/:;<=>?\[\\\]^{|}~]|\*.|^ | $""")
 _URI = re.compile(r"([a-z][a-z0-9+.-]*)://([^/]*)/?(.*)", re.DOTALL | re.IGNORECASE)
-# An Asset's URI has slashes where the OpenLineage name has dots, and may leave out the usual port.
-_DATABASE_PORTS = {
-    "cassandra": 9042,
-    "db2": 50000,
-    "hive": 10000,
-    "mssql": 1433,
-    "mysql": 3306,
-    "oracle": 1521,
-    "postgres": 5432,
-    "redshift": 5439,
-    "snowflake": None,
-    "trino": 8080,
-}
-_SCHEME_SYNONYMS = {"gcs": "gs", "postgresql": "postgres", "mariadb": "mysql", "bq": "bigquery"}
 # How many segments name a table. Fewer name a database or a schema.
 _TABLE_SEGMENTS = {"bigquery": 3, "postgresql": 4, "mysql": 3, "snowflake": 4, "oracle": 4, "trino": 4, "db2": 4}
 _TABLE_SEGMENTS |= {"cassandra": 3, "redshift": 6, "athena": 4, "gcs": 2, "s3": 2, "abs": 3, "sqlserver": 4}
@@ -176,20 +163,19 @@ def _from_fqn(text: str) -> Target:
 
 
 def _from_uri(text: str, uri: re.Match[str], aliases: Mapping[str, str] | None) -> Target:
-    scheme, authority, path = uri[1].lower(), uri[2], uri[3]
-    scheme = _SCHEME_SYNONYMS.get(scheme, scheme)
+    scheme, authority, path = scheme_of(uri[1]), uri[2], uri[3]
     if scheme == "bigquery":
         parts = split_table_id(".".join([authority, *path.rstrip("/").split("/")]) if path else authority)
         if len(parts) not in (2, 3):
             raise _malformed(text, "a BigQuery URI has a project, a dataset and a table")
         return _bigquery_target(text, BigQueryName(*parts))
+    if scheme == "sqlite" and "/" in path.strip("/"):  # The file, and then the table.
+        file, _, table = f"{authority}/{path}".rpartition("/")
+        return Target(sendable_dataset(f"sqlite://{file}", table, aliases).fqn)
     if not authority and not (scheme == "file" and path):
         raise _malformed(text, "it names no bucket or host")
-    if scheme in _DATABASE_PORTS:
-        authority, path = authority.rpartition("@")[2], path.strip("/").replace("/", ".")
-        named_as_is = f"{scheme}://{authority}" in (aliases or {})
-        if _DATABASE_PORTS[scheme] and ":" not in authority and not named_as_is:
-            authority = f"{authority}:{_DATABASE_PORTS[scheme]}"
+    if scheme in DATABASES:  # An Asset's URI has slashes where the OpenLineage name has dots.
+        path = path.partition("?")[0].strip("/").replace("/", ".")
     return Target(canonical(sendable_dataset(f"{scheme}://{authority}", path, aliases).fqn))
 
 

@@ -65,7 +65,7 @@ def test_splitting_keeps_every_link_within_every_limit(many, few, columns, flipp
     for output in outputs[:2] if inputs else ():
         fields = {f"c{n}": {"inputFields": [inputs[n % len(inputs)] | {"field": "x"}]} for n in range(columns)}
         output["facets"] = {"columnLineage": {"fields": fields}}
-    original = event(inputs=inputs, outputs=outputs)
+    original = event(kind="START", inputs=inputs, outputs=outputs)
     parts = bodies(original)
     for part in parts:
         assert_within_limits(part)

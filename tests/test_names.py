@@ -256,7 +256,7 @@ def test_text_without_credentials_is_left_alone(text):
             ],
         ),
         (
-            "custom:sqlite:///data/shop.db/orders",
+            "custom:sqlite:///data/shop.db/main.orders",
             "sqlite:////data/shop.db/orders",
             [("sqlite:////data/shop.db", "main.Orders"), ("sqlite:///data/shop.db", "orders")],
         ),

@@ -52,7 +52,7 @@ def normalize(namespace: str, name: str) -> tuple[str, str]:
     if scheme in _FILE_STORES:
         return _file(scheme, namespace, name)
     if scheme == "sqlite" and is_url:
-        return f"sqlite:///{rest.strip('/')}", ".".join(name_parts(name)).lower().removeprefix("main.")
+        return f"sqlite:///{rest.strip('/')}", ".".join(["main", *name_parts(name.lower())][-2:])
     if scheme == "pubsub" and (path := re.fullmatch(r"projects/([^/]+)/(topic|subscription)s/(.+)", name)):
         return "pubsub", f"{path[2]}:{path[1]}:{path[3]}"
     if scheme == "kafka" and is_url:

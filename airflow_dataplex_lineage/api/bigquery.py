@@ -11,29 +11,19 @@ from datetime import datetime
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from google.api_core.exceptions import Conflict, GoogleAPICallError
-from google.auth.exceptions import GoogleAuthError
+from google.api_core.exceptions import Conflict
 from google.cloud import bigquery
 
 from airflow_dataplex_lineage.api import bigquery_resources as resources
-from airflow_dataplex_lineage.api.bigquery_replies import unexpected_reply
 from airflow_dataplex_lineage.api.bigquery_resources import Resource
 from airflow_dataplex_lineage.api.bigquery_resources import RunningQuery as RunningQuery
 from airflow_dataplex_lineage.api.bigquery_resources import TableInfo as TableInfo
 from airflow_dataplex_lineage.api.bigquery_resources import Transfer as Transfer
-from airflow_dataplex_lineage.api.bigquery_session import (
-    LOCATION_HEADER,
-    BigQuerySession,
-    credentials_for,
-    emulator_url,
-)
+from airflow_dataplex_lineage.api.bigquery_session import LOCATION_HEADER, BigQuerySession
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.failures import grant
-from airflow_dataplex_lineage.api.http import without_proxy_password
-from airflow_dataplex_lineage.api.pacing import Pacer
-from airflow_dataplex_lineage.api.replies import MALFORMED
-from airflow_dataplex_lineage.api.retry import CALL_TIMEOUT, with_retries
+from airflow_dataplex_lineage.api.google_clients import TRANSIENT_STATUSES, call_client, credentials_for, emulator_url
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.names import BigQueryName, bigquery_name, covers
 from airflow_dataplex_lineage.settings import missing_setting, values
@@ -101,23 +91,13 @@ class BigQueryApi:
                 raise ServiceError(f"BigQuery was too slow while {doing}.", "Try again later.", transient=True)
             try:
                 return work(client, retry=None, timeout=timeout)
-            except GoogleAPICallError as error:
-                raise self._refusal(*_read_error(error), doing, remedy) from error
-            except (OSError, GoogleAuthError) as error:
-                cause = f"BigQuery did not answer while {doing}: {without_proxy_password(str(error))}."
-                raise ServiceError(cause, "Check the network, then try again.", transient=True) from error
-            except InputError:
-                raise
-            except MALFORMED as error:
-                raise unexpected_reply("BigQuery", doing, error) from error
             finally:
                 free_connections.release()
 
-        if not deadline.left():
-            raise deadline.missed(doing)
-        pacer = self._connection.shared("bigquery pacer", lambda: Pacer(None))
-        # The client's timeout covers one read of the socket, so it would never end a reply that trickles in.
-        return deadline.run(lambda: with_retries(attempt, deadline.within(CALL_TIMEOUT), pacer), doing)
+        def refusal(error: Any) -> ServiceError:
+            return self._refusal(*_read_error(error), doing, remedy)
+
+        return call_client(self._connection, "BigQuery", attempt, doing, refusal, deadline)
 
     def describe(self, fqn: str, deadline: Deadline) -> TableInfo | None:
         """Look up a dataset, table, view, model or routine. ``None`` means that BigQuery said "not found"."""
@@ -371,7 +351,7 @@ class BigQueryApi:
             query["pageToken"] = token
 
     def _refusal(self, status: int, reason: str, message: str, doing: str, if_denied: str) -> ServiceError:
-        transient = reason in _TRANSIENT_REASONS or status in (408, 429, 500, 502, 503, 504)
+        transient = reason in _TRANSIENT_REASONS or status in TRANSIENT_STATUSES
         if reason == OVER_BYTES_LIMIT or "limit for bytes billed" in message:
             reason, transient = OVER_BYTES_LIMIT, False
             remedy = (

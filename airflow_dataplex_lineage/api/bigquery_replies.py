@@ -11,20 +11,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from airflow_dataplex_lineage.api.replies import describe, parse
+from airflow_dataplex_lineage.api.replies import parse
 from airflow_dataplex_lineage.errors import ServiceError
 
 _NOT_FOUND = re.compile(r"Not found: \w")
 _JOB_KINDS = ("query", "copy", "extract", "load")
-
-
-def unexpected_reply(service: str, doing: str, error: Exception) -> ServiceError:
-    """Describe a reply that failed a check here, or that could not be read."""
-    return ServiceError(
-        f"{service} gave no usable reply while {doing}: {describe(error)}.",
-        "Check any proxy or gateway between this machine and Google, then try again.",
-        transient=True,
-    )
 
 
 def check_reply(verb: str, path: list[str], first_page: bool, status: int, content: bytes) -> None:

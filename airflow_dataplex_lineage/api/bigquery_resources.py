@@ -13,6 +13,14 @@ from airflow_dataplex_lineage.names import BigQueryName, canonical, sendable_dat
 Resource = dict[str, Any]
 
 
+class ForeignKey(NamedTuple):
+    """What one of a table's foreign keys points at."""
+
+    table: str
+    columns: tuple[str, ...]
+    """The columns of that table, in lower case."""
+
+
 class TableInfo(NamedTuple):
     """A dataset, or something in one. A listing leaves the columns and the definition out."""
 
@@ -31,6 +39,11 @@ class TableInfo(NamedTuple):
     """For a dataset: whether its name and its tables' names may be written in any letter case."""
     replicas: tuple[str, ...] = ()
     """For a dataset: the locations of its replicas, in lower case."""
+    authorized: tuple[str, ...] = ()
+    """For a dataset: the FQNs of the views, routines and whole datasets that it authorises to read it."""
+    foreign_keys: tuple[ForeignKey, ...] = ()
+    source_uris: tuple[str, ...] = ()
+    """For an external table: the files that it reads, such as ``gs://lake/orders/*.parquet``."""
 
 
 class Transfer(NamedTuple):
@@ -91,6 +104,18 @@ def _file_fqn(uri: str) -> str:
     return canonical(sendable_dataset(f"{scheme}://{bucket}", name).fqn)
 
 
+def _authorized(entry: Resource) -> str | None:
+    if dataset := entry.get("dataset", {}).get("dataset"):
+        return BigQueryName(dataset["projectId"], dataset["datasetId"]).fqn
+    member = entry.get("view") or entry.get("routine")
+    return _name(member).fqn if member else None
+
+
+def _foreign_key(key: Resource) -> ForeignKey:
+    columns = tuple(pair["referencedColumn"].lower() for pair in key["columnReferences"])
+    return ForeignKey(_fqn(key["referencedTable"]), columns)
+
+
 def dataset_info(dataset: Resource) -> TableInfo:
     """Read a dataset."""
     reference = dataset["datasetReference"]
@@ -101,6 +126,7 @@ def dataset_info(dataset: Resource) -> TableInfo:
         created=created(dataset),
         ignores_case=bool(dataset.get("isCaseInsensitive")),
         replicas=tuple(replica["location"].lower() for replica in dataset.get("replicas", [])),
+        authorized=tuple(filter(None, map(_authorized, dataset.get("access", [])))),
     )
 
 
@@ -114,6 +140,8 @@ def table_info(table: Resource) -> TableInfo:
         tuple(column_paths(fields)),
         created(table),
         (table.get("view") or table.get("materializedView") or {}).get("query"),
+        foreign_keys=tuple(map(_foreign_key, table.get("tableConstraints", {}).get("foreignKeys", []))),
+        source_uris=tuple(table.get("externalDataConfiguration", {}).get("sourceUris", [])),
     )
 
 

@@ -3,33 +3,20 @@
 from __future__ import annotations
 
 import json
-import os
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from google.auth.credentials import AnonymousCredentials, Credentials
+from google.auth.credentials import Credentials
 from google.auth.transport.requests import AuthorizedSession
 from requests import Response
 
 from airflow_dataplex_lineage.api.bigquery_replies import check_reply
 from airflow_dataplex_lineage.api.connection import Connection
-from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.google_clients import emulator_url
 from airflow_dataplex_lineage.errors import ServiceError
 
-EMULATOR_VARIABLE = "BIGQUERY_EMULATOR_HOST"
 #: On a request that names no location itself, this header tells the session which regional endpoint to use.
 LOCATION_HEADER = "x-dataplex-lineage-location"
-
-
-def emulator_url() -> str | None:
-    """Return where calls for BigQuery, its scheduled queries and its logs go instead of to Google, if anywhere."""
-    host = os.environ.get(EMULATOR_VARIABLE, "").strip().rstrip("/")
-    return (host if "://" in host else f"http://{host}") if host else None
-
-
-def credentials_for(connection: Connection, deadline: Deadline) -> Credentials:
-    """Return the connection's credentials, or none at all for an emulator."""
-    return AnonymousCredentials() if emulator_url() else connection.credentials(deadline)
 
 
 class BigQuerySession(AuthorizedSession):

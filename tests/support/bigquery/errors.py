@@ -15,7 +15,8 @@ class Refusal(Exception):
     def __init__(self, reason, message, status=None):
         super().__init__(message)
         self.status = status or STATUSES.get(reason, 400)
+        self.details = []
         self.proto = {"reason": reason, "message": message}
 
     def body(self):
-        return {"error": {"code": self.status, "message": str(self), "errors": [self.proto]}}
+        return {"error": {"code": self.status, "message": str(self), "errors": [self.proto], "details": self.details}}

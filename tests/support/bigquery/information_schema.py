@@ -28,7 +28,9 @@ _COLUMNS = {
     "VIEWS": [*_NAME, "view_definition", "use_standard_sql"],
     "TABLES": [*_NAME, "table_type", "ddl", "base_table_name", "creation_time"],
     "ROUTINES": [f"routine_{part}" for part in ("catalog", "schema", "name", "type", "body", "definition")] + ["ddl"],
+    "SCHEMATA_LINKS": ["catalog_name", "schema_name", "linked_schema_catalog_name", "linked_schema_name"],
 }
+_PERMISSIONS = {"ROUTINES": "routines.list", "SCHEMATA_LINKS": "datasets.get"}
 
 
 def insert_json(db, table, columns, rows):
@@ -44,7 +46,19 @@ def ddl_of(entry):
     path, kind = "`{}.{}.{}`".format(*entry.name), entry.resource["type"].replace("_", " ")
     if entry.sql:
         return f"CREATE {kind} {path}\nAS {entry.sql};"
-    return entry.ddl or f"CREATE TABLE {path}\n(\n  {columns_sql(entry.resource['schema']['fields'])}\n);"
+    if external := entry.resource.get("externalDataConfiguration"):
+        return f"CREATE EXTERNAL TABLE {path}\nOPTIONS(\n  uris={json.dumps(external['sourceUris'])}\n);"
+    keys = "".join(map(_foreign_key_sql, entry.resource.get("tableConstraints", {}).get("foreignKeys", [])))
+    columns = columns_sql(entry.resource["schema"]["fields"])
+    return (not keys and entry.ddl) or f"CREATE TABLE {path}\n(\n  {columns}{keys}\n);"
+
+
+def _foreign_key_sql(key):
+    own, other = (
+        ", ".join(pair[side] for pair in key["columnReferences"]) for side in ("referencingColumn", "referencedColumn")
+    )
+    table = "{projectId}.{datasetId}.{tableId}".format(**key["referencedTable"])
+    return f",\n  FOREIGN KEY ({own}) REFERENCES `{table}`({other}) NOT ENFORCED"
 
 
 class InformationSchema:
@@ -77,7 +91,7 @@ class InformationSchema:
             return f"SELECT {columns} FROM job_history WHERE {where}"
         if view not in _COLUMNS:
             raise Refusal("notFound", f"Not found: Table {project}:region-{region}.INFORMATION_SCHEMA.{view}")
-        self._catalog.require(project, "routines.list" if view == "ROUTINES" else "tables.list")
+        self._catalog.require(project, _PERMISSIONS.get(view, "tables.list"))
         self._build(view)
         columns = _COLUMNS[view]
         where += f" AND {columns[0]} = '{project}'" + (f" AND {columns[1]} = '{dataset}'" if dataset else "")
@@ -99,6 +113,10 @@ class InformationSchema:
 
 
 def _rows(view, dataset):
+    if view == "SCHEMATA_LINKS":
+        if source := dataset.resource.get("linkedDatasetSource", {}).get("sourceDataset"):
+            yield source["projectId"], source["datasetId"], *dataset.name
+        return
     for entry in (dataset.routines if view == "ROUTINES" else dataset.tables).values():
         resource = entry.resource
         if view == "ROUTINES":

@@ -7,6 +7,8 @@ from tests.support.bigquery.access import Access
 from tests.support.bigquery.catalog import name_of
 from tests.support.bigquery.engine import Statement
 from tests.support.bigquery.errors import Refusal
+from tests.support.bigquery.jobs import CALLER
+from tests.support.bigquery.other_services import OtherServices
 from tests.support.bigquery.values import columns_sql, millis, wire_row
 
 _VERBS = {"GET": "get", "DELETE": "delete", "PATCH": "patch", "PUT": "patch", "POST": "insert"}
@@ -33,12 +35,15 @@ class Routes:
     def __init__(self, engine, jobs):
         self.engine, self.catalog, self.jobs = engine, engine.catalog, jobs
         self.access = Access(self.catalog)
+        self.other_services = OtherServices(engine.catalog)
         #: The most items or rows in one answer.
         self.page_size = 10_000
         #: Refuse every call that does not go to a regional endpoint, as an organisation policy can.
         self.global_endpoint_blocked = False
 
     def answer(self, request):
+        if self.other_services.serves(request):
+            return self.other_services.answer(request)
         group, action = request.method.split(".")
         request.name = (*request.name[:-1], request.name[-1].removesuffix(f":{action}"))
         in_dataset = group in ("tables", "routines", "models")
@@ -161,6 +166,7 @@ class Routes:
     def _tabledata_list(self, request):
         result = Statement(request.project)
         self.engine.execute(f"FROM {self.catalog.get(request.name).storage}", result)
+        self.other_services.log_read(request.name, "TABLEDATA_LIST_REQUEST", CALLER)
         return self._rows(request, result)
 
     def _rows(self, request, result):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from tests.support.bigquery.errors import Refusal
+from tests.support.bigquery.other_services import route
 from tests.support.bigquery.routes import method_name
 
 
@@ -101,9 +102,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         url = urlsplit(self.path)
-        project, *parts = map(unquote, url.path.partition("/projects/")[2].split("/"))
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length") or 0)) or "null")
-        request = Request(method_name(self.command, parts), (project, *parts[1::2]), dict(parse_qsl(url.query)), body)
+        project, *parts = map(unquote, url.path.partition("/projects/")[2].split("/"))
+        method, name = route(url.path, body) or (method_name(self.command, parts), (project, *parts[1::2]))
+        request = Request(method, name, dict(parse_qsl(url.query)), body)
         if regional := re.match(r"\w+\.([\w-]+)\.rep\.", self.headers["Host"]):
             request.region = regional[1]
         answer = self.server.respond(request)

@@ -29,6 +29,7 @@ class BigQueryStandIn:
         self.engine = Engine(self.catalog)
         self.jobs = Jobs(self.engine)
         self.routes = Routes(self.engine, self.jobs)
+        self.other_services = self.routes.other_services
         self._server = Server(self.routes)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         #: Every request so far, as ``server.Request``.
@@ -89,6 +90,43 @@ class BigQueryStandIn:
 
     def model(self, path):
         self.catalog.add(self._home(path), {"modelType": "LINEAR_REGRESSION"}, "models")
+
+    def authorize(self, dataset, path, kind="view"):
+        """Let a ``view``, a ``routine`` or a whole ``dataset`` read a dataset."""
+        entry = reference(_name(path), "routineId" if kind == "routine" else "tableId")
+        entry = {"dataset": entry, "targetTypes": ["VIEWS"]} if kind == "dataset" else entry
+        self.catalog.dataset(*_name(dataset)).resource.setdefault("access", []).append({kind: entry})
+
+    def link(self, source, path):
+        """Subscribe to a shared dataset, which makes a linked dataset in the subscriber's project."""
+        location, shared = self.catalog.dataset(*_name(source)).location, reference(_name(source))
+        self.dataset(path, location, type="LINKED", linkedDatasetSource={"sourceDataset": shared})
+        self.catalog.version += 1
+
+    def external_table(self, path, *uris):
+        self.table(path, type="EXTERNAL", externalDataConfiguration={"sourceUris": uris, "sourceFormat": "PARQUET"})
+
+    def foreign_key(self, path, column, referenced_table, referenced_column):
+        key = {
+            "referencedTable": reference(_name(referenced_table)),
+            "columnReferences": [{"referencingColumn": column, "referencedColumn": referenced_column}],
+        }
+        self.resource(path).setdefault("tableConstraints", {}).setdefault("foreignKeys", []).append(key)
+        self.catalog.version += 1
+
+    def scheduled_query(self, title, sql, *, project="shop", location="us", writes=None, appends=False, **resource):
+        """Schedule a query. ``writes`` is ``dataset.table``, and ``resource`` adds REST properties."""
+        configs, params = self.other_services.transfer_configs, {"query": sql}
+        if writes:
+            resource["destinationDatasetId"], params["destination_table_name_template"] = writes.split(".")
+            params["write_disposition"] = "WRITE_APPEND" if appends else "WRITE_TRUNCATE"
+        name = f"projects/{project}/locations/{location}/transferConfigs/config-{len(configs)}"
+        config = {"name": name, "displayName": title, "dataSourceId": "scheduled_query", "params": params}
+        configs.append(config | {"schedule": "every 24 hours", "ownerInfo": {"email": ANALYST}} | resource)
+
+    def logged_read(self, path, reason="CREATE_READ_SESSION", *, days_ago=0, user=ANALYST, **details):
+        """Put a read in the audit log. ``details`` are its ``columns``, and whether that list is ``truncated``."""
+        self.other_services.log_read(_name(path), reason, user, ago(days_ago), **details)
 
     def job(self, query, *, project="test-project", reads=None, writes=None, days_ago=0, user=ANALYST, **details):
         """Put a query in the history without running it. ``details`` go to ``Jobs.record``.

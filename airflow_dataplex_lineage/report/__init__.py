@@ -1,4 +1,4 @@
-"""Renders the result of an audit, a trace or a field search, in time and space that grow with the graph alone.
+"""Renders the result of an audit, a trace or a field search as text, JSON, HTML and other forms.
 
 ``--help`` reads ``FORMATS``, so everything else is imported on first use.
 """
@@ -10,8 +10,9 @@ import importlib
 TYPE_CHECKING = False  # Importing `typing` would cost more than all the rest of this module.
 if TYPE_CHECKING:
     from airflow_dataplex_lineage.report.bounded import excerpt, stored, summary
-    from airflow_dataplex_lineage.report.documents import impact_from_json, to_json
+    from airflow_dataplex_lineage.report.documents import to_json
     from airflow_dataplex_lineage.report.forms import caveat, form_of, render, trace_value
+    from airflow_dataplex_lineage.report.loading import impact_from_json
     from airflow_dataplex_lineage.report.wording import KEEP_EVERY_ROW, headline
 
 _COMMON = ("text", "json", "markdown", "csv", "mermaid", "html")
@@ -21,7 +22,8 @@ TRACE_SHAPES = ("list", "links", "nested", "tree")
 
 _MODULES = {
     "bounded": ("excerpt", "stored", "summary"),
-    "documents": ("impact_from_json", "to_json"),
+    "documents": ("to_json",),
+    "loading": ("impact_from_json",),
     "forms": ("caveat", "form_of", "render", "trace_value"),
     "wording": ("KEEP_EVERY_ROW", "headline"),
 }

@@ -7,16 +7,24 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from airflow_dataplex_lineage.impact.result import CERTAIN, Impact
+from airflow_dataplex_lineage.impact.result import CERTAIN, Consumer, Impact, SetAside
 from airflow_dataplex_lineage.report import markdown
 from airflow_dataplex_lineage.report.documents import to_json
-from airflow_dataplex_lineage.report.model import LISTS, Excerpt, counts
+from airflow_dataplex_lineage.report.model import (
+    LISTS,
+    VERDICT_ORDER,
+    Excerpt,
+    consumers_by_target,
+    counts,
+    target_verdicts,
+)
 from airflow_dataplex_lineage.report.wording import clip
 
 SUMMARY_BYTES, SUMMARY_ROWS = 36_000, 20
 STORED_BYTES, STORED_ROWS = 600_000, 1000
 _WIDTH, _LEAST_WIDTH = 1600, 25
 _INNER_ROWS = 20
+_EDGES_PER_ROW = 3
 
 
 def summary(impact: Impact, report: str | None = None) -> dict[str, Any]:
@@ -33,14 +41,14 @@ def summary(impact: Impact, report: str | None = None) -> dict[str, Any]:
 
 
 def stored(impact: Impact) -> dict[str, Any]:
-    """Return as much of the full JSON as is fair to keep in Airflow's database."""
+    """Return the first 1,000 rows in under 600 kB, for the page in Airflow to keep in XCom."""
     return _fit(impact, STORED_ROWS, STORED_BYTES, lambda part, _: to_json(part))
 
 
 def excerpt(impact: Impact, rows: int, width: int = _WIDTH) -> Impact:
     """Keep ``rows`` entries of each list and ``width`` characters of each text, made plain.
 
-    The nearest certain consumers are kept before any possible one, so the verdict stays the same.
+    Blocked targets and certain consumers are kept first, so the verdict stays the same.
     """
     inner = min(rows, _INNER_ROWS)
 
@@ -59,28 +67,50 @@ def excerpt(impact: Impact, rows: int, width: int = _WIDTH) -> Impact:
             kept.append(kept[0]._make([more, None, None]) if hasattr(kept[0], "_make") else more)
         return type(value)(kept)
 
-    parts = {part: getattr(impact, part)[:rows] for part in LISTS}
-    parts["consumers"] = _first(impact.consumers, rows, lambda consumer: consumer.certainty == CERTAIN)
-    on_a_path = {consumer.via for consumer in parts["consumers"]}
-    parts["set_aside"] = _first(impact.set_aside, rows, lambda node: node.name in on_a_path)
+    parts = {part: getattr(impact, part)[:rows] for part in LISTS} | _graph(impact, rows)
+    verdicts = target_verdicts(impact)
     shortened: dict[str, Any] = {part: [shorten(entry) for entry in entries] for part, entries in parts.items()}
     return Excerpt(
         **shortened,
         searched=shorten(impact.searched),
         accepted_unknown=shorten(impact.accepted_unknown),
         checked_at=impact.checked_at,
+        target_verdicts={shorten(target): verdicts[target] for target in parts["targets"]},
+        went_ahead=impact.went_ahead,
         totals=counts(impact),
     )
 
 
-def _first(entries: list[Any], rows: int, preferred: Callable[[Any], bool]) -> list[Any]:
-    """Choose ``rows`` entries, the preferred ones first, and return them in their own order."""
-    ranked = sorted(range(len(entries)), key=lambda index: not preferred(entries[index]))
+def _graph(impact: Impact, rows: int) -> dict[str, list[Any]]:
+    """Choose the targets and consumers to keep, the nodes that lead to them, and the edges among all these."""
+    verdicts = target_verdicts(impact)
+    targets = _first(impact.targets, rows, lambda target: VERDICT_ORDER[verdicts[target]])
+    by_target = consumers_by_target(impact) if len(targets) > 1 else {}
+    one_for_each_target = {c.name for target in targets for c in by_target.get(target, [])[:1]}
+    consumers = _first(impact.consumers, rows, lambda c: (c.certainty != CERTAIN, c.name not in one_for_each_target))
+
+    aside = {node.name: node for node in impact.set_aside}
+    on_a_path: dict[str, int] = {}
+    for consumer in sorted(consumers, key=lambda c: c.certainty != CERTAIN):
+        step: Consumer | SetAside = consumer
+        while step.via in aside and step.via not in on_a_path:
+            on_a_path[step.via], step = len(on_a_path), aside[step.via]
+    set_aside = _first(impact.set_aside, rows, lambda node: on_a_path.get(node.name, len(on_a_path)))
+
+    names = {row.name for row in (*targets, *consumers, *set_aside)}
+    among_them = [edge for edge in impact.edges if edge.source in names and edge.consumer in names]
+    edges = _first(among_them, _EDGES_PER_ROW * rows, lambda edge: edge.certainty is None)
+    return {"targets": targets, "consumers": consumers, "set_aside": set_aside, "edges": edges}
+
+
+def _first(entries: list[Any], rows: int, rank: Callable[[Any], Any]) -> list[Any]:
+    """Choose the ``rows`` entries of lowest rank, and return them in their own order."""
+    ranked = sorted(range(len(entries)), key=lambda index: rank(entries[index]))
     return [entries[index] for index in sorted(ranked[:rows])]
 
 
 def _fit(impact: Impact, rows: int, size: int, document: Callable[[Impact, int], dict[str, Any]]) -> dict[str, Any]:
-    """Halve the rows until the JSON fits. Whole names are worth more than many, so texts shrink only at the end."""
+    """Halve the rows until the JSON fits. Texts are shortened only once few rows are left, to keep names whole."""
     width = _WIDTH
     while True:
         candidate = document(excerpt(impact, rows, width), width)

@@ -5,26 +5,25 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
-from airflow_dataplex_lineage.errors import InputError
-from airflow_dataplex_lineage.impact.result import (
-    ColumnLink,
-    Consumer,
-    Gap,
-    Impact,
-    SetAside,
-    Trace,
-    WaiverUse,
-    Writer,
-)
+from airflow_dataplex_lineage.impact.result import Impact, Trace
 from airflow_dataplex_lineage.names import Target
-from airflow_dataplex_lineage.report.model import Excerpt, Node, Result, counts, cut, reached, tree
+from airflow_dataplex_lineage.report.model import (
+    Result,
+    certain_first,
+    consumers_by_target,
+    counts,
+    cut,
+    target_verdicts,
+)
+from airflow_dataplex_lineage.report.tree import Node, reached, tree
 from airflow_dataplex_lineage.report.wording import headline, next_step
 
 FORMAT = 1
-Row = TypeVar("Row", bound=NamedTuple)
+"""It rises when a field goes or changes its meaning, and not when one is added."""
 Nested = dict[str, "Nested | None"]
+_SCALARS = {str, int, float, bool, type(None)}
 
 
 def to_json(result: Result) -> dict[str, Any]:
@@ -35,7 +34,7 @@ def to_json(result: Result) -> dict[str, Any]:
         own = {
             "direction": result.direction,
             "complete": not result.gaps,
-            "targets": _targets(result.targets),
+            "targets": [_target(target) for target in result.targets],
             "nodes": [{"name": n.name, "column": n.column, "depth": n.depth} for n in reached(tree(result))],
             "links": jsonable(result.links),
         }
@@ -45,40 +44,9 @@ def to_json(result: Result) -> dict[str, Any]:
             "to_origin": result.to_origin,
             "complete": not result.gaps,
             "sources": jsonable(result.sources),
+            "links": jsonable(result.links),
         }
     return {"format": FORMAT, **own, "gaps": jsonable(result.gaps), "searched": jsonable(result.searched)}
-
-
-def impact_from_json(document: Mapping[str, Any]) -> Impact:
-    """Read what ``to_json``, ``summary`` or ``stored`` made of an audit.
-
-    :raises InputError: If it is something else, or in a newer format.
-    """
-    try:
-        if document["format"] > FORMAT:
-            raise InputError(
-                f"This report has format {document['format']}, and this release reads format {FORMAT}. "
-                "Upgrade airflow-dataplex-lineage to read it."
-            )
-        parts: dict[str, Any] = {
-            "targets": [_row(Target, row) for row in document["targets"]],
-            "consumers": [_row(Consumer, row) for row in document["consumers"]],
-            "set_aside": [_row(SetAside, row) for row in document["set_aside"]],
-            "gaps": [_row(Gap, row) for row in document["gaps"]],
-            "writers": [_row(Writer, row) for row in document["writers"]],
-            "waivers": [_row(WaiverUse, row) for row in document["waivers"]],
-            "checked_at": _time(document["checked_at"]),
-        }
-        parts |= {key: document[key] for key in ("searched", "notes", "drop_order", "accepted_unknown")}
-        if document["cut"]:
-            return Excerpt(**parts, totals={key: int(document["counts"][key]) for key in counts(Impact([]))})
-        return Impact(**parts)
-    except InputError:
-        raise
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(
-            f"This is not an impact report ({error!r}). Make one with `dataplex-lineage impact --format json`."
-        ) from error
 
 
 def jsonable(value: Any) -> Any:
@@ -90,12 +58,13 @@ def jsonable(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: jsonable(item) for key, item in value.items()}
     if hasattr(value, "_fields"):
-        return dict(zip(value._fields, map(jsonable, value), strict=True))
+        pairs = zip(value._fields, value, strict=True)  # Most values need no call, which halves the time.
+        return {key: item if type(item) in _SCALARS else [] if item == () else jsonable(item) for key, item in pairs}
     return [jsonable(item) for item in value]
 
 
 def dumps(document: Mapping[str, Any]) -> str:
-    """Write a line for each row, which suits ``grep`` and ``diff`` and keeps to the fast encoder."""
+    """Write JSON with a line for each row. That suits ``grep`` and ``diff``, and is much faster than ``indent``."""
 
     def member(key: str, value: object) -> str:
         if value and isinstance(value, list):
@@ -120,7 +89,7 @@ def nested(trace: Trace) -> Nested:
 
 
 def dumps_nested(top: Nested) -> str:
-    """Write what ``json.dumps`` would, at depths where it gives up."""
+    """Write the same text as ``json.dumps``, without its limit on the depth of nesting."""
     pieces = ["{"]
     stack: list[Iterator[tuple[str, Nested | None]]] = [iter(top.items())]
     while stack:
@@ -137,38 +106,27 @@ def dumps_nested(top: Nested) -> str:
 
 
 def _impact(impact: Impact) -> dict[str, Any]:
-    lists = ("consumers", "set_aside", "writers", "waivers", "notes", "drop_order")
+    lists = ("set_aside", "edges", "writers", "waivers", "notes", "drop_order")
+    verdicts, consumers = target_verdicts(impact), consumers_by_target(impact)
     return {
         "verdict": impact.verdict.value,
         "may_proceed": impact.may_proceed,
+        "went_ahead": impact.went_ahead,
         "headline": headline(impact),
         "next_step": next_step(impact),
         "accepted_unknown": impact.accepted_unknown,
         "checked_at": jsonable(impact.checked_at),
         "counts": counts(impact),
         "cut": cut(impact),
-        "targets": _targets(impact.targets),
+        "targets": [
+            _target(target) | {"verdict": verdicts[target].value, "consumers": [c.name for c in consumers[target]]}
+            for target in impact.targets
+        ],
+        "consumers": jsonable(certain_first(impact)),
         **{part: jsonable(getattr(impact, part)) for part in lists},
     }
 
 
-def _targets(targets: list[Target]) -> list[dict[str, Any]]:
-    """Most targets are a name and a column, so the rest is written only where it is set."""
-    return [{key: v for key, v in target._asdict().items() if v or key in ("name", "column")} for target in targets]
-
-
-def _row(kind: type[Row], row: Mapping[str, Any]) -> Row:
-    def read(key: str) -> Any:
-        if key in ("last_seen", "expires"):
-            return _time(row[key])
-        if key == "columns":
-            return tuple(_row(ColumnLink, link) for link in row[key])
-        return tuple(row[key]) if isinstance(row[key], list) else row[key]
-
-    build: Any = kind
-    built: Row = build(**{key: read(key) for key in kind._fields if key in row})
-    return built
-
-
-def _time(text: str | None) -> datetime | None:
-    return datetime.fromisoformat(text) if text else None
+def _target(target: Target) -> dict[str, Any]:
+    """Most targets are a name and a column, so the other fields are written only where they are set."""
+    return {key: value for key, value in target._asdict().items() if value or key in ("name", "column")}

@@ -1,4 +1,4 @@
-"""Chooses the form."""
+"""Picks the renderer for a form, such as ``html`` or ``csv``."""
 
 from __future__ import annotations
 
@@ -18,10 +18,11 @@ from airflow_dataplex_lineage.report import (
     text,
     wording,
 )
-from airflow_dataplex_lineage.report.model import Result, reached, tree
+from airflow_dataplex_lineage.report.model import Result
+from airflow_dataplex_lineage.report.tree import reached, tree
 
 TEXT_FORMS = ("text", "tree", "links")
-_BARE_FORMS = ("csv", "list", "nested")
+_FORMS_WITHOUT_WARNINGS = ("csv", "list", "nested")
 # Airflow's serialisers recurse, and the first of them gives up at about 250 levels.
 _MAX_NESTING = 200
 _SUFFIXES = {
@@ -77,7 +78,7 @@ def trace_value(trace: Trace, shape: str) -> Any:
 
 def caveat(result: Result, form: str) -> str:
     """Return the warning that a partial result needs in a form that has no place for one, or nothing."""
-    if isinstance(result, Impact) or not result.gaps or form not in _BARE_FORMS:
+    if isinstance(result, Impact) or not result.gaps or form not in _FORMS_WITHOUT_WARNINGS:
         return ""
     return "\n".join([wording.partial(result), *(wording.plain(f"- {g.reason} {g.remedy}") for g in result.gaps)])
 

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from airflow_dataplex_lineage.impact.result import Impact
 from airflow_dataplex_lineage.report import tables, wording
-from airflow_dataplex_lineage.report.model import Result, counts, tree
+from airflow_dataplex_lineage.report.model import Result, certain_first, counts
+from airflow_dataplex_lineage.report.tree import tree
 
 # Nothing can be escaped inside a code span, and chat tools act on <...> even there.
 _FITS_A_CODE_SPAN = re.compile(r"[^`|<>&\\]+")
@@ -21,20 +22,22 @@ _MESSAGE_ROWS, _MESSAGE_WIDTH = 5, 200
 def document(result: Result) -> str:
     """Write the whole result."""
     if isinstance(result, Impact):
-        blocks = [f"### {_verdict(result)}", _prose(wording.confidence(result)), _next(result), *_tables(result)]
-        blocks.append(wording.left_out(result))
+        blocks = [f"### {_verdict(result)}", _prose(wording.confidence(result)), _next(result)]
+        blocks += [_section("Targets", wording.target_lines(result, _name)), *_tables(result), wording.left_out(result)]
     else:
         blocks = [f"### {_prose(wording.title(result, tree(result)))}"]
         blocks += [f"**{wording.partial(result)}**" if result.gaps else "", _table(*tables.readable(result))]
-    for heading, entries in wording.sections(result, _name, _prose):
-        blocks += [f"#### {heading}", "\n".join(f"- {entry}" for entry in entries)]
+    blocks += [_section(*section) for section in wording.sections(result, _name, _prose)]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def message(impact: Impact, report: str | None) -> str:
     """Write a few lines, with no table, since chat tools draw none."""
-    named = wording.foremost(impact)[:_MESSAGE_ROWS]
-    entries = [f"{_name(wording.clip(c.label or c.name, _MESSAGE_WIDTH))} ({_prose(c.certainty)})" for c in named]
+    named = certain_first(impact)[:_MESSAGE_ROWS]
+    entries = [
+        f"{_name(wording.clip(c.label or c.name, _MESSAGE_WIDTH))} ({_prose('; '.join([c.certainty, *c.owners[:1]]))})"
+        for c in named
+    ]
     if more := counts(impact)["consumers"] - len(named):
         entries.append(f"and {more:,} more")
     entries += [f"Gap: {_prose(wording.clip(gap.reason, 2 * _MESSAGE_WIDTH))}" for gap in impact.gaps[:1]]
@@ -42,8 +45,12 @@ def message(impact: Impact, report: str | None) -> str:
     return "\n\n".join(filter(None, [*blocks, report and f"Full report: {_name(report)}"]))
 
 
+def _section(heading: str, entries: list[str]) -> str:
+    return f"#### {heading}\n\n" + "\n".join(f"- {entry}" for entry in entries) if entries else ""
+
+
 def _verdict(impact: Impact) -> str:
-    return f"{impact.verdict.capitalize()}: {_prose(wording.finding(impact))}"
+    return f"{wording.status(impact)}: {_prose(wording.finding(impact))}"
 
 
 def _next(impact: Impact) -> str:
@@ -51,21 +58,26 @@ def _next(impact: Impact) -> str:
 
 
 def _tables(impact: Impact) -> Iterator[str]:
-    header = ["Consumer", "Certainty", "Depth", "Via", "Evidence", "Last seen", "By", "Columns", "Note"]
+    header = ["Consumer", "Certainty", "Depth", "Via", "Also reads", "Evidence", "Last seen", "Use", "By", "Owners"]
+    header += ["Defined in", "Columns", "Note"]
+    reads = tables.reads_by_name(impact)
     rows = [
         [
-            *(c.name, c.certainty, str(c.depth), c.via, ", ".join(c.evidence)),
+            *(c.name, c.certainty, str(c.depth), c.via),
+            ", ".join(name for name in reads.get(c.name, ()) if name != c.via),
+            ", ".join(c.evidence),
             wording.when(c.last_seen) if c.last_seen else "",
-            "; ".join(c.processes),
+            *(c.pattern, "; ".join(c.processes), ", ".join(c.owners), c.location),
             ", ".join(map(wording.column_use, c.columns)),
             "; ".join(filter(None, (c.kind, c.label, c.note))),
         ]
-        for c in impact.consumers
+        for c in certain_first(impact)
     ]
     yield _table(*tables.without_empty_columns(header, rows))
     if impact.set_aside:
         yield "#### Set aside"
-        yield _table(["Node", "Via", "Reason"], [[node.name, node.via, node.reason] for node in impact.set_aside])
+        rows = [[node.name, ", ".join(reads.get(node.name, [node.via])), node.reason] for node in impact.set_aside]
+        yield _table(["Node", "Via", "Reason"], rows)
 
 
 def _table(header: list[str], rows: list[list[str]]) -> str:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 
-from airflow_dataplex_lineage.impact.result import CERTAIN, Consumer, Impact, SetAside
+from airflow_dataplex_lineage.impact.result import CERTAIN, Consumer, Edge, Impact, SetAside
 from airflow_dataplex_lineage.report import wording
-from airflow_dataplex_lineage.report.model import Node, Result, flows_outwards, tree
+from airflow_dataplex_lineage.report.model import Result
+from airflow_dataplex_lineage.report.tree import Node, flows_outwards, tree
 
 # Each match is written as Mermaid's numeric entity.
 _UNSAFE = re.compile(
@@ -31,17 +32,23 @@ def flowchart(result: Result) -> str:
     notes = [wording.headline(result) if isinstance(result, Impact) else wording.partial(result)]
     notes += [f"Gap: {gap.reason} {gap.remedy}" for gap in result.gaps]
     lines = ["flowchart LR", *(f'  note{index}>"{_label(note)}"]' for index, note in enumerate(notes) if note)]
-    downstream = flows_outwards(result)
+    downstream, verdicts = flows_outwards(result), wording.own_verdicts(result)
     ids: dict[str, str] = {}
     for node in nodes:
         if (name := str(node.first or node)) not in ids:
             ids[name] = f"n{len(ids)}"
-            lines.append(f'  {ids[name]}["{_label(name)}"]{_class(node)}')
+            label = "<br>".join(map(_label, filter(None, [name, verdicts.get(node.name), *_about(node)])))
+            lines.append(f'  {ids[name]}["{label}"]{_class(node)}')
         if node.parent:
             near, far = ids[str(node.parent)], ids[name]
             lines.append(f"  {near} {_arrow(node)} {far}" if downstream else f"  {far} {_arrow(node)} {near}")
     lines += [f"  classDef {name} {style}" for name, style in _STYLES.items()]
     return "\n".join(lines) + "\n"
+
+
+def _about(node: Node) -> list[str]:
+    found = node.found
+    return [found.location, found.pattern, ", ".join(found.owners)] if isinstance(found, Consumer) else []
 
 
 def _class(node: Node) -> str:
@@ -53,6 +60,8 @@ def _class(node: Node) -> str:
 def _arrow(node: Node) -> str:
     if kind := getattr(node.found, "dependency", None):
         return f'-->|"{_label(wording.dependency(kind))}"|'
+    if isinstance(node.found, Edge):
+        return "-->" if node.found.certainty == CERTAIN else "-.->"
     return "-.->" if _class(node) in (":::possible", ":::aside") else "-->"
 
 

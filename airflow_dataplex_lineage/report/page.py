@@ -14,10 +14,11 @@ from collections.abc import Iterator
 from importlib import resources
 from typing import Any
 
-from airflow_dataplex_lineage.impact.result import Consumer, Fields, Impact, SetAside, TracedLink
+from airflow_dataplex_lineage.impact.result import Consumer, Edge, Fields, Impact, SetAside, TracedLink
 from airflow_dataplex_lineage.names import describe
 from airflow_dataplex_lineage.report import wording
-from airflow_dataplex_lineage.report.model import Node, Result, counts, flows_outwards, tree
+from airflow_dataplex_lineage.report.model import Result, counts
+from airflow_dataplex_lineage.report.tree import Node, flows_outwards, tree
 from airflow_dataplex_lineage.report.wording import plain
 
 _OPEN_ENTRIES = 5
@@ -30,8 +31,9 @@ def page(result: Result, full_report: str | None = None) -> str:
     """
     nodes = tree(result)
     if isinstance(result, Impact):
-        title = f"{result.verdict.capitalize()}: {wording.subject(result)}"
-        parts = [_verdict(result), _left_out(result, full_report)]
+        title = f"{wording.status(result)}: {wording.subject(result)}"
+        targets = _card("Targets", wording.target_lines(result, _code), "targets")
+        parts = [_verdict(result), _left_out(result, full_report), targets]
     else:
         title = wording.title(result, nodes)
         tone, badge = ("unknown", "Partial") if result.gaps else ("neutral", "Complete")
@@ -44,7 +46,7 @@ def page(result: Result, full_report: str | None = None) -> str:
         # With no "<" in it, nothing in the data can end its element.
         encoded = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
         parts += [_static("explorer.html"), f'<script type="application/json" id="data">{encoded}</script>']
-        script = _static("graph.js") + _static("explorer.js")
+        script = "".join(map(_static, ("names.js", "graph.js", "explorer.js")))
     parts.append(f'<div class="cards">{"".join(_cards(result))}</div>')
     return _document(title, "\n".join(filter(None, parts)), script)
 
@@ -79,7 +81,7 @@ def _verdict(impact: Impact) -> str:
     finding = wording.finding(impact)
     return _header(
         impact.verdict,
-        impact.verdict.capitalize(),
+        wording.status(impact),
         finding[0].upper() + finding[1:],
         f'<p class="next"><b>Next</b> {_text(wording.next_step(impact))}</p>'
         f'<div class="basis"><ul>{figures}</ul><p>{_text(wording.confidence(impact))}{checked}</p></div>',
@@ -111,55 +113,65 @@ def _card(heading: str, entries: list[str], kind: str = "") -> str:
 
 
 def _node_data(nodes: list[Node], result: Result) -> list[dict[str, Any]]:
-    """Describe each node once, after its parent. A node that is reached again gains a parent under ``also``."""
+    """Describe each name once, after its parent. Each further edge that leads to it is listed under ``also``."""
     places: dict[Node, int] = {}
     data: list[dict[str, Any]] = []
+    verdicts, root = wording.own_verdicts(result), "field" if isinstance(result, Fields) else "target"
     for node in nodes:
-        if not node.first:
-            places[node] = len(data)
-            status = "node" if node.depth else "field" if isinstance(result, Fields) else "target"
-            data.append({"name": plain(node.name), "depth": node.depth, "status": status})
-            if (resource := describe(node.name))[0]:
-                data[-1]["kind"], data[-1]["label"] = map(plain, resource)
-        entry = data[places[node.first or node]]
-        if node.parent and node.first:
-            entry.setdefault("also", []).append(places[node.parent])
-        elif node.parent:
-            entry["parent"] = places[node.parent]
-        for key, value in _facts(node).items():
-            if value and isinstance(value, list):
-                entry.setdefault(key, []).extend(map(plain, value))
-            elif value:
-                # Of several times, the latest: they sort as text.
-                entry[key] = max(value, entry.get(key, "")) if key == "seen" else plain(value)
+        facts = _edge_facts(node)
+        if node.parent:
+            facts["parent"] = places[node.parent]
+        if node.first:
+            if node.parent:
+                data[places[node.first]].setdefault("also", []).append(_without_blanks(facts))
+            continue
+        places[node] = len(data)
+        kind, label = describe(node.name)
+        own = {"name": node.name, "column": node.column, "depth": node.depth, "kind": kind, "label": kind and label}
+        own |= {"status": "node"} if node.depth else {"status": root, "verdict": verdicts.get(node.name)}
+        data.append(_without_blanks(own | facts | _node_facts(node)))
     return data
 
 
-def _facts(node: Node) -> dict[str, Any]:
+def _node_facts(node: Node) -> dict[str, Any]:
     found = node.found
-    if found is None:
-        return {"column": node.column}
     if isinstance(found, SetAside):
         return {"status": "set aside", "note": found.reason}
-    seen = wording.when(found.last_seen) if isinstance(found, Consumer | TracedLink) and found.last_seen else None
-    if isinstance(found, Consumer):
-        return {
-            "status": found.certainty,
-            "seen": seen,
-            "kind": found.kind,
-            "label": found.label,
-            "note": found.note,
-            "evidence": list(found.evidence),
-            "processes": list(found.processes),
-            "uses": [wording.column_use(link) for link in found.columns],
-            "columns": [name for link in found.columns for name in (link.source, link.target) if name],
-            "dependencies": [wording.dependency(link.dependency) for link in found.columns if link.dependency],
-        }
+    if not isinstance(found, Consumer):
+        return {}
+    facts = {"kind": found.kind, "label": found.label, "note": found.note, "owners": found.owners}
+    facts |= {"status": found.certainty, "pattern": found.pattern, "location": found.location}
+    return {key: value for key, value in facts.items() if value}
+
+
+def _edge_facts(node: Node) -> dict[str, Any]:
+    """Describe the edge from a node's parent."""
+    found = node.found
+    if found is None or isinstance(found, SetAside):
+        return {}
+    facts: dict[str, Any] = {"seen": found.last_seen and wording.when(found.last_seen), "processes": found.processes}
+    if isinstance(found, Edge):
+        facts["aside"] = found.certainty is None
+    else:
+        facts["unfetched"] = wording.lacks_process(found)
+    if isinstance(found, TracedLink):
+        facts["columns"] = [end.column for end in (node.parent, node) if end and end.column]
+        facts["dependencies"] = [wording.dependency(found.dependency)] if found.dependency else []
+        return facts
+    facts["evidence"] = found.evidence
+    if links := found.columns:
+        facts["uses"] = [wording.column_use(link) for link in links]
+        facts["columns"] = [name for link in links for name in (link.source, link.target) if name]
+        facts["dependencies"] = [wording.dependency(link.dependency) for link in links if link.dependency]
+    return facts
+
+
+def _without_blanks(facts: dict[str, Any]) -> dict[str, Any]:
+    """Drop what is empty, to keep the page small, and spell out control characters."""
     return {
-        "column": node.column,
-        "seen": seen,
-        "columns": [end.column for end in (node.parent, node) if end and end.column],
-        "dependencies": [wording.dependency(found.dependency)] if found.dependency else [],
+        key: plain(value) if isinstance(value, str) else value if isinstance(value, int) else list(map(plain, value))
+        for key, value in facts.items()
+        if value or key in ("depth", "parent")
     }
 
 

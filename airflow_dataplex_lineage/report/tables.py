@@ -11,11 +11,14 @@ from airflow_dataplex_lineage.impact.result import Fields, FieldSource, Impact, 
 from airflow_dataplex_lineage.names import describe
 from airflow_dataplex_lineage.report import wording
 from airflow_dataplex_lineage.report.documents import jsonable
-from airflow_dataplex_lineage.report.model import Result
+from airflow_dataplex_lineage.report.model import Result, certain_first, consumers_by_target, target_verdicts
 
+# A spreadsheet's cell holds 32,767 characters, and Python's CSV reader refuses a field of over 131,072.
+_NAMES_IN_A_CELL = 300
 _IMPACT_COLUMNS = (
     *("verdict", "role", "name", "depth", "via", "certainty", "evidence", "last_seen"),
     *("kind", "label", "processes", "columns", "note"),
+    *("target_verdict", "consumers", "reads", "owners", "pattern", "location"),
 )
 
 
@@ -40,23 +43,25 @@ def to_csv(result: Result) -> str:
 def readable(result: Trace | Fields) -> tuple[list[str], list[list[str]]]:
     """Return the header and the unescaped rows of a table of links or field sources, without empty columns."""
     if isinstance(result, Fields):
-        header = ["Field", "Source table", "Source field", "Dependency", "Depth", "Source is"]
+        header = ["Field", "Source table", "Source field", "Dependency", "Depth", "Through", "Source is"]
         rows = [
             [
                 *(s.field, s.source_table, s.source_field or "", wording.dependency(s.dependency), str(s.depth)),
+                " <- ".join(s.through),
                 " ".join(describe(s.source_table)).strip(),
             ]
             if s.source_table
-            else [s.field, "(none known)", "", "", "", ""]
+            else [s.field, "(none known)", "", "", "", "", ""]
             for s in result.sources
         ]
     else:
-        header = ["Depth", "Source", "Source field", "Target", "Target field", "Dependency", "Last seen"]
+        header = ["Depth", "Source", "Source field", "Target", "Target field", "Dependency", "Last seen", "By"]
         rows = [
             [
                 *(str(link.depth), link.source, link.source_field or "", link.target, link.target_field or ""),
                 wording.dependency(link.dependency),
                 wording.when(link.last_seen) if link.last_seen else "",
+                "; ".join(link.processes),
             ]
             for link in result.links
         ]
@@ -69,23 +74,34 @@ def without_empty_columns(header: list[str], rows: list[list[str]]) -> tuple[lis
     return [header[index] for index in used], [[row[index] for index in used] for row in rows]
 
 
+def reads_by_name(impact: Impact) -> dict[str, list[str]]:
+    """Return every name in the report that each node reads."""
+    reads: dict[str, list[str]] = {}
+    for edge in impact.edges:
+        reads.setdefault(edge.consumer, []).append(edge.source)
+    return reads | {consumer.name: list(consumer.reads) for consumer in impact.consumers if consumer.reads}
+
+
 def _impact_rows(impact: Impact) -> Iterator[dict[str, Any]]:
-    for target in impact.targets:
-        yield {"role": "target", "name": target.name, "depth": 0, "columns": target.column}
-    for consumer in impact.consumers:
-        yield consumer._asdict() | {
-            "role": "consumer",
-            "evidence": "; ".join(consumer.evidence),
-            "processes": "; ".join(consumer.processes),
-            "columns": "; ".join(map(wording.column_use, consumer.columns)),
-        }
+    verdicts, reads = target_verdicts(impact), reads_by_name(impact)
+    for target, consumers in consumers_by_target(impact).items():
+        own = {"target_verdict": verdicts[target].value, "consumers": [consumer.name for consumer in consumers]}
+        yield {"role": "target", "name": target.name, "depth": 0, "columns": target.column, **own}
+    for consumer in certain_first(impact):
+        columns = list(map(wording.column_use, consumer.columns))
+        yield consumer._asdict() | {"role": "consumer", "columns": columns, "reads": reads.get(consumer.name)}
     for node in impact.set_aside:
-        yield node._asdict() | {"role": "set_aside", "note": node.reason}
+        yield node._asdict() | {"role": "set_aside", "note": node.reason, "reads": reads.get(node.name)}
     for gap in impact.gaps:
-        yield {"role": "gap", "note": f"{gap.reason} {gap.remedy}"}
+        yield {"role": "gap", "name": gap.target, "note": f"{gap.reason} {gap.remedy}"}
 
 
 def _cell(value: Any) -> Any:
+    if not value:
+        return 0 if value == 0 else None
+    if isinstance(value, list | tuple):
+        more = [f"and {len(value) - _NAMES_IN_A_CELL:,} more"] * (len(value) > _NAMES_IN_A_CELL)
+        value = "; ".join([*value[:_NAMES_IN_A_CELL], *more])
     if not isinstance(value, str):
         return jsonable(value)
     text = wording.plain(value)

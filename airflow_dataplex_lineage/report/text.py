@@ -5,9 +5,10 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
-from airflow_dataplex_lineage.impact.result import CERTAIN, Consumer, Fields, Impact, SetAside, Trace
+from airflow_dataplex_lineage.impact.result import CERTAIN, Consumer, Edge, Fields, Impact, SetAside, Trace
 from airflow_dataplex_lineage.report import tables, wording
-from airflow_dataplex_lineage.report.model import Node, Result, tree
+from airflow_dataplex_lineage.report.model import Result
+from airflow_dataplex_lineage.report.tree import Node, tree
 from airflow_dataplex_lineage.report.wording import plain
 
 Line = list[tuple[str, str]]
@@ -25,19 +26,19 @@ def lines(result: Result, form: str = "text") -> Iterator[Line]:
     nodes = tree(result)
     if isinstance(result, Impact):
         yield from _verdict(result)
+        yield from _section("Targets", wording.target_lines(result, plain))
     else:
         yield [(wording.title(result, nodes), "bold")]
         if result.gaps:
             yield [(wording.partial(result), "bold yellow")]
     if isinstance(result, Fields) or (isinstance(result, Trace) and form == "links"):
         yield from _table(*tables.readable(result))
-    elif any(node.children for node in nodes):
+    else:
         yield from _trees(nodes)
     if isinstance(result, Impact) and (missing := wording.left_out(result)):
         yield from ([], [(missing, "yellow")])
     for heading, entries in wording.sections(result, plain, plain):
-        yield from ([], [(heading, "bold yellow" if heading == "Gaps" else "bold")])
-        yield from ([(f"  - {entry}", "dim" if heading == "Searched" else "")] for entry in entries)
+        yield from _section(heading, entries)
 
 
 def unstyled(styled: Iterable[Line]) -> str:
@@ -45,15 +46,21 @@ def unstyled(styled: Iterable[Line]) -> str:
     return "".join("".join([text for text, _ in line]) + "\n" for line in styled)
 
 
+def _section(heading: str, entries: list[str]) -> Iterator[Line]:
+    if entries:
+        yield from ([], [(heading, "bold yellow" if heading == "Gaps" else "bold")])
+        yield from ([(f"  - {entry}", "dim" if heading == "Searched" else "")] for entry in entries)
+
+
 def _verdict(impact: Impact) -> Iterator[Line]:
     colour = _COLOURS[impact.verdict]
-    yield [(impact.verdict.upper(), f"bold reverse {colour}"), (f": {wording.finding(impact)}.", "bold")]
+    yield [(wording.status(impact).upper(), f"bold reverse {colour}"), (f": {wording.finding(impact)}.", "bold")]
     yield [(wording.confidence(impact), "")]
     yield [("Next: ", f"bold {colour}"), (wording.next_step(impact), "")]
 
 
 def _trees(nodes: list[Node]) -> Iterator[Line]:
-    roots = [node for node in nodes if not node.parent]
+    roots = [node for node in nodes if node.children and not node.parent]
     for root in roots:  # Grows as deep branches are put off.
         remark = " (continued)" if root.parent else f" (at depth {root.depth:,})" if root.depth else ""
         yield from ([], [(plain(str(root)), "bold"), (remark, "dim")])
@@ -62,7 +69,7 @@ def _trees(nodes: list[Node]) -> Iterator[Line]:
             node, indent, last, level = stack.pop()
             below = indent + ("   " if last else "│  ")
             put_off = level == _LEVELS and bool(node.children)
-            remarks = [*wording.facts(node), *["repeated"] * bool(node.first), *["continued below"] * put_off]
+            remarks = [*wording.remarks(node), *["repeated"] * bool(node.first), *["continued below"] * put_off]
             yield [
                 (indent + ("└─ " if last else "├─ "), "dim"),
                 (plain(str(node)), _style(node)),
@@ -87,15 +94,24 @@ def _style(node: Node) -> str:
 
 
 def _details(node: Node) -> Iterator[str]:
-    if isinstance(consumer := node.found, Consumer):
-        if consumer.label and consumer.label != consumer.name:
-            yield consumer.label
-        if consumer.processes:
-            yield f"process: {'; '.join(consumer.processes)}"
-        if consumer.columns:
-            yield f"columns: {', '.join(map(wording.column_use, consumer.columns))}"
-        if consumer.note:
-            yield consumer.note
+    found = node.found
+    if found is None or isinstance(found, SetAside):
+        return
+    if isinstance(found, Consumer) and found.label and found.label != found.name:
+        yield found.label
+    if found.processes:
+        yield f"process: {'; '.join(found.processes)}"
+    if isinstance(found, Consumer | Edge) and found.columns:
+        yield f"columns: {', '.join(map(wording.column_use, found.columns))}"
+    if isinstance(found, Consumer):
+        if found.location:
+            yield f"defined in: {found.location}"
+        if found.pattern:
+            yield f"use: {found.pattern}"
+        if found.owners:
+            yield f"owners: {', '.join(found.owners)}"
+        if found.note:
+            yield found.note
 
 
 def _table(header: Sequence[str], rows: list[list[str]]) -> Iterator[Line]:

@@ -7,23 +7,37 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 
 from airflow_dataplex_lineage.impact.result import (
-    CERTAIN,
     ColumnLink,
     Consumer,
+    Edge,
     Fields,
     Impact,
     SetAside,
     Trace,
+    TracedLink,
     Verdict,
 )
 from airflow_dataplex_lineage.names import describe
-from airflow_dataplex_lineage.report.model import Node, Result, counts, cut, reached
+from airflow_dataplex_lineage.report.model import (
+    Excerpt,
+    Result,
+    blockers,
+    certain_first,
+    consumers_by_target,
+    counts,
+    cut,
+    target_verdicts,
+)
+from airflow_dataplex_lineage.report.tree import Node, reached
 
+Escape = Callable[[str], str]
 _NAMED = 3
 _NAME_WIDTH = 200
 _SENTENCE_WIDTH = 1000
 _PART_NAMES = {"set_aside": "set-aside node", "drop_order": "drop step"}
 KEEP_EVERY_ROW = "To keep every row, set report_path on the task, or reports in [dataplex_lineage]."
+WENT_AHEAD = "The step went ahead all the same, because the guard only warns."
+NOT_FETCHED = "not fetched"
 _DEPENDENCIES = {"copy": "exact copy", "transform": "transformed"}
 
 
@@ -51,19 +65,19 @@ def when(time: datetime) -> str:
 
 
 def headline(impact: Impact) -> str:
-    """Say in one line, of bounded length, what the verdict is and what stands behind it."""
-    sentence = f"{impact.verdict.capitalize()}: {finding(impact, named=True)}."
+    """Say in one line, of bounded length, what the verdict is, which consumers or gap caused it, and what to do."""
+    sentence = f"{status(impact)}: {finding(impact, named=True)}."
     if impact.verdict is Verdict.UNKNOWN and impact.gaps:
         gap = impact.gaps[0]
         sentence += f" {clip(gap.reason, _SENTENCE_WIDTH)} {clip(gap.remedy, _SENTENCE_WIDTH)}"
     elif not impact.may_proceed:
-        sentence += f" {next_step(impact)}"
+        sentence += f" {next_step(impact, named=False)}"
     return sentence
 
 
-def foremost(impact: Impact) -> list[Consumer]:
-    """Return the consumers in the order in which to name them: the certain ones first, the nearest first."""
-    return sorted(impact.consumers, key=lambda consumer: consumer.certainty != CERTAIN)
+def status(impact: Impact) -> str:
+    """Return the word or two that a report starts with. A step that was not stopped is not called blocked."""
+    return "Went ahead" if impact.went_ahead else impact.verdict.capitalize()
 
 
 def finding(impact: Impact, *, named: bool = False) -> str:
@@ -73,35 +87,59 @@ def finding(impact: Impact, *, named: bool = False) -> str:
     def consumers(count: int) -> str:
         if not named:
             return number(count, "consumer")
-        first = foremost(impact)[: min(count, _NAMED)]
+        first = certain_first(impact)[: min(count, _NAMED)]
         return f"{number(count, 'consumer')} ({_some([c.label or c.name for c in first], count)})"
 
     if certain := totals["certain"]:
         more = f", and {totals['possible']:,} more may" if totals["possible"] else ""
-        return f"{consumers(certain)} depend{'s' if certain == 1 else ''} on {targets}{more}"
-    if totals["possible"]:
-        return f"{consumers(totals['possible'])} may depend on {targets}"
-    if totals["gaps"]:
-        return f"the search for consumers of {targets} has {number(totals['gaps'], 'gap')}"
-    return f"no consumer depends on {targets}"
+        found = f"{consumers(certain)} depend{'s' if certain == 1 else ''} on {targets}{more}"
+    elif totals["possible"]:
+        found = f"{consumers(totals['possible'])} may depend on {targets}"
+    elif totals["gaps"]:
+        found = f"the search for consumers of {targets} has {number(totals['gaps'], 'gap')}"
+    else:
+        return f"no consumer depends on {targets}"
+    clear = totals["clear_targets"]
+    return f"{found}; {number(clear, 'other target')} {'is' if clear == 1 else 'are'} clear" if clear else found
 
 
-def next_step(impact: Impact) -> str:
-    """Say what to do about the verdict."""
+def next_step(impact: Impact, *, named: bool = True) -> str:
+    """Say what to do about the verdict.
+
+    :param named: Name the consumers to start with. Turn it off after a sentence that has named them.
+    """
+    if impact.went_ahead:
+        repair = f"Check {_to_deal_with(impact, named)}" if impact.consumers else "Close the gap"
+        return f"{WENT_AHEAD} {repair}. With guard = enforce, the verdict {impact.verdict} would have stopped it."
     if impact.verdict is Verdict.CLEAR:
         warning = " Stop the recent writers first, or they will fail or bring it back." if impact.writers else ""
         return f"Go ahead.{warning}"
     if impact.verdict is Verdict.BLOCKED:
-        return "Migrate the direct consumers, or add a waiver for each one that is dealt with, then check again."
+        return f"Migrate {_to_deal_with(impact, named)}, then check again. To let a consumer break, add a waiver."
     if impact.accepted_unknown:
         return f"The step goes ahead, since the risk was accepted: {clip(impact.accepted_unknown, _SENTENCE_WIDTH)}"
     if impact.gaps:
         return clip(impact.gaps[0].remedy, _SENTENCE_WIDTH)
-    return "Look at each possible consumer, add a waiver for each one that is not affected, then check again."
+    return f"Look at {_to_deal_with(impact, named)}. If a consumer is not affected, add a waiver and check again."
+
+
+def _to_deal_with(impact: Impact, named: bool) -> str:
+    """Name the first blockers, or else the first possible consumers, each with its owner or its indirect path."""
+    if not named:
+        return "it" if counts(impact)["consumers"] == 1 else "them"
+    targets = {target.name for target in impact.targets}
+
+    def described(consumer: Consumer) -> str:
+        remarks = [f"reached through {clip(consumer.via, _NAME_WIDTH)}"] if consumer.via not in targets else []
+        remarks += [f"ask {clip(owner, _NAME_WIDTH)}" for owner in consumer.owners[:1]]
+        return clip(consumer.label or consumer.name, _NAME_WIDTH) + (f" ({'; '.join(remarks)})" if remarks else "")
+
+    first = blockers(impact) or impact.consumers
+    return _first_few(impact, [described(consumer) for consumer in first[:_NAMED]], len(first))
 
 
 def confidence(impact: Impact) -> str:
-    """Say how far the search can be trusted."""
+    """Say which sources were searched, and whether the search had gaps."""
     sources = ", ".join(clip(source, _NAME_WIDTH) for source in impact.searched)
     searched = f"Searched {sources}" if sources else "Nothing was searched"
     if gaps := counts(impact)["gaps"]:
@@ -110,11 +148,15 @@ def confidence(impact: Impact) -> str:
 
 
 def subject(result: Result) -> str:
-    """Name the first targets."""
+    """Name the first targets. Unless an audit is clear, leave out those that are."""
     if isinstance(result, Fields):
         return clip(result.table, _NAME_WIDTH)
-    total = counts(result)["targets"] if isinstance(result, Impact) else len(result.targets)
-    return _some([str(target) for target in result.targets[:_NAMED]], total) or "this step's targets"
+    targets, total = result.targets, len(result.targets)
+    if isinstance(result, Impact):
+        totals = counts(result)
+        total = totals["targets"] - totals["clear_targets"] or totals["targets"]
+        targets = list(target_verdicts(result))[:total]
+    return _some([str(target) for target in targets[:_NAMED]], total) or "this step's targets"
 
 
 def title(result: Trace | Fields, nodes: list[Node]) -> str:
@@ -148,32 +190,65 @@ def dependency(kind: str | None) -> str:
     return _DEPENDENCIES.get(kind or "", kind or "")
 
 
-def facts(node: Node) -> list[str]:
+def own_verdicts(result: Result) -> dict[str, str]:
+    """Return ``blocked`` or ``a: blocked, b: clear`` for each table of an audit that has several targets."""
+    words: dict[str, list[str]] = {}
+    if isinstance(result, Impact) and counts(result)["targets"] > 1:
+        for target, verdict in target_verdicts(result).items():
+            words.setdefault(target.name, []).append(f"{target.column}: {verdict}" if target.column else verdict.value)
+    return {name: ", ".join(verdicts) for name, verdicts in words.items()}
+
+
+def remarks(node: Node) -> list[str]:
     """Return the few words that stand beside a node."""
     found = node.found
     if found is None:
         return []
     if isinstance(found, SetAside):
         return [f"set aside: {found.reason}"]
-    last_seen = getattr(found, "last_seen", None)
-    seen = f"last seen {when(last_seen)}" if last_seen else ""
-    if isinstance(found, Consumer):
-        words = [found.certainty, found.kind, " + ".join(found.evidence), seen]
-    else:
+    seen = f"last seen {when(found.last_seen)}" if found.last_seen else ""
+    if isinstance(found, TracedLink):
         words = [describe(node.name)[0], dependency(found.dependency), seen]
+    elif isinstance(found, Edge):
+        counts_as_consumer = node.first and isinstance(node.first.found, Consumer)
+        words = [(counts_as_consumer and found.certainty) or "set aside", " + ".join(found.evidence), seen]
+    else:
+        words = [found.certainty, found.kind, " + ".join(found.evidence), seen]
     return [word for word in words if word]
 
 
-def sections(
-    result: Result, name: Callable[[str], str], prose: Callable[[str], str]
-) -> Iterator[tuple[str, list[str]]]:
+def lacks_process(found: Consumer | TracedLink) -> bool:
+    """Tell whether a row is a bare table whose process was not fetched. A view or a task needs no process."""
+    return not found.processes and not (isinstance(found, Consumer) and (found.kind or found.location))
+
+
+def unfetched_note(result: Result) -> str:
+    """Say how many rows lack their process, and how to see it. Empty if none does."""
+    rows, noun = (result.consumers, "consumer") if isinstance(result, Impact) else (result.links, "link")
+    if not (count := sum(map(lacks_process, rows))):
+        return ""
+    return f"The process was {NOT_FETCHED} for {number(count, noun)}. To see one, trace the table that it reads."
+
+
+def target_lines(impact: Impact, name: Escape) -> list[str]:
+    """Give each target's verdict and first consumers, if there are several targets. ``name`` escapes a name."""
+    if counts(impact)["targets"] < 2:
+        return []
+    verdicts, lines = target_verdicts(impact), []
+    for target, consumers in consumers_by_target(impact).items():
+        used_by = _first_few(impact, [name(c.name) for c in consumers[:_NAMED]], len(consumers))
+        lines.append(f"{name(str(target))}: {verdicts[target]}" + (f", used by {used_by}" if used_by else ""))
+    return lines
+
+
+def sections(result: Result, name: Escape, prose: Escape) -> Iterator[tuple[str, list[str]]]:
     """Yield the heading and entries of each list that follows the graph, escaped by ``name`` and ``prose``."""
     lists = {"Gaps": [prose(f"{gap.reason} Remedy: {gap.remedy}") for gap in result.gaps]}
     if isinstance(result, Impact):
         lists["Waivers"] = [
             name(use.consumer)
             + prose(f": {use.reason} ({'EXPIRED' if use.expired else 'expires'} {when(use.expires)}; ")
-            + f"matches {', '.join(map(name, use.matched))})"
+            + f"matches {_first_few(result, list(map(name, use.matched[:_NAMED])), len(use.matched))})"
             for use in result.waivers
         ]
         lists["Recent writers"] = [
@@ -182,7 +257,8 @@ def sections(
             for writer in result.writers
         ]
         lists["Drop order"] = [name(step) for step in result.drop_order]
-        lists["Notes"] = [prose(note) for note in result.notes]
+    notes = [*(result.notes if isinstance(result, Impact) else ()), unfetched_note(result)]
+    lists["Notes"] = [prose(note) for note in notes if note]
     lists["Searched"] = [prose(_searched(source, details)) for source, details in result.searched.items()]
     return ((heading, entries) for heading, entries in lists.items() if entries)
 
@@ -198,3 +274,10 @@ def _searched(source: str, details: dict[str, object]) -> str:
 def _some(names: Sequence[str], total: int) -> str:
     listed = ", ".join(clip(name, _NAME_WIDTH) for name in names)
     return f"{listed} and {total - len(names):,} more" if total > len(names) else listed
+
+
+def _first_few(impact: Impact, shown: list[str], total: int) -> str:
+    """Join the first entries of a list. An excerpt has cut its lists, so it cannot say how many more there are."""
+    if total <= len(shown):
+        return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+    return f"{', '.join(shown)} and {'others' if isinstance(impact, Excerpt) else f'{total - len(shown):,} more'}"

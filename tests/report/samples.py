@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from airflow_dataplex_lineage.impact.result import (
     ColumnLink,
     Consumer,
+    Edge,
     Fields,
     FieldSource,
     Gap,
@@ -12,6 +13,7 @@ from airflow_dataplex_lineage.impact.result import (
     SetAside,
     Trace,
     TracedLink,
+    Verdict,
     WaiverUse,
     Writer,
 )
@@ -19,6 +21,7 @@ from airflow_dataplex_lineage.names import Target
 
 NOW = datetime(2027, 1, 2, 3, tzinfo=UTC)
 ORDERS = "bigquery:shop.raw.orders"
+BILLING = "bigquery:shop.mart.billing"
 DENIED = Gap("Job history in shop-finance was denied.", "Grant roles/bigquery.resourceViewer on shop-finance.")
 
 
@@ -75,6 +78,40 @@ def shop():
     )
 
 
+def two_targets():
+    """``billing`` reads two of three targets, and nothing reads the third."""
+    invoices, refunds, spare = (Target(f"bigquery:shop.raw.{name}") for name in ("invoices", "refunds", "spare"))
+    about = {"owners": ("finance@example.com",), "pattern": "daily", "location": "dags/billing.py:12"}
+    edges = [
+        Edge(invoices.name, BILLING, ("ledger",), NOW, ("DAG bill",)),
+        Edge(refunds.name, BILLING, ("ledger",), NOW - timedelta(days=1), ("DAG credit",)),
+    ]
+    reads = (invoices.name, refunds.name)
+    return Impact(
+        [spare, invoices, refunds],
+        [
+            Consumer(
+                BILLING, 1, "certain", ("ledger",), invoices.name, NOW, processes=("DAG bill",), reads=reads, **about
+            )
+        ],
+        searched={"ledger": {}},
+        edges=edges,
+        target_verdicts={spare: Verdict.CLEAR, invoices: Verdict.BLOCKED, refunds: Verdict.BLOCKED},
+    )
+
+
+def behind_ignored_readers():
+    """Sixty readers are ignored, and the last feeds a real table."""
+    aside = [SetAside(f"bigquery:shop.a_sandbox.t{n:02}", "ignored", ORDERS, 1) for n in range(60)]
+    return Impact([Target(ORDERS)], [Consumer(BILLING, 2, "certain", ("lineage",), aside[-1].name)], aside)
+
+
+def among_possible_consumers():
+    """Sixty consumers may use a column, and one does."""
+    possible = [Consumer(f"bigquery:shop.a_mart.t{n:02}", 1, "possible", ("lineage",), ORDERS) for n in range(60)]
+    return Impact([Target(ORDERS, "amount")], [*possible, Consumer(BILLING, 1, "certain", ("lineage",), ORDERS)])
+
+
 def table(index):
     return f"bigquery:shop.mart.table_{index}" if index else ORDERS
 
@@ -97,11 +134,17 @@ def trace_of(impact, gaps=()):
 
 def fields(gaps=()):
     sources = [
-        FieldSource("day", ORDERS, "placed_at", "transform", 2),
+        FieldSource("day", ORDERS, "placed_at", "transform", 2, ("bigquery:shop.staging.orders.day",)),
         FieldSource("note", None, None, None, 0),
         FieldSource("revenue", ORDERS, "amount", "copy", 1),
     ]
-    return Fields("bigquery:shop.mart.daily_revenue", sources, True, list(gaps))
+    revenue, staged = "bigquery:shop.mart.daily_revenue", "bigquery:shop.staging.orders"
+    links = [
+        TracedLink(ORDERS, revenue, 1, "amount", "revenue", "copy"),
+        TracedLink(staged, revenue, 1, "day", "day", "copy"),
+        TracedLink(ORDERS, staged, 2, "placed_at", "day", "transform"),
+    ]
+    return Fields(revenue, sources, True, list(gaps), links=links)
 
 
 def saying(text):
@@ -109,9 +152,11 @@ def saying(text):
     gaps, searched = [Gap(text, text)], {text: {"projects": [text]}}
     child = f"{text}2"
     consumer = Consumer(child, 1, "certain", (text,), text, NOW, text, text, (text,), (ColumnLink(*[text] * 3),), text)
+    consumer = consumer._replace(reads=(text, f"{text}3"), owners=(text,), pattern=text, location=text)
+    link = TracedLink(text, child, 1, text, text, text, None, (text,))
     return (
         Impact(
-            [Target(text, text)],
+            [Target(text, text), Target(f"{text}4")],
             [consumer],
             [SetAside(f"{text}3", text, text, 1)],
             gaps,
@@ -122,9 +167,17 @@ def saying(text):
             [text],
             text,
             NOW,
+            [Edge(f"{text}3", child, (text,), NOW, (text,), consumer.columns)],
         ),
-        Trace([Target(text, text)], "downstream", [TracedLink(text, child, 1, text, text, text)], gaps, searched),
-        Fields(text, [FieldSource(text, child, text, text, 1)], False, gaps, searched),
+        Trace([Target(text, text)], "downstream", [link], gaps, searched),
+        Fields(
+            text,
+            [FieldSource(text, child, text, text, 1, (text,))],
+            False,
+            gaps,
+            searched,
+            [link._replace(source=child, target=text)],
+        ),
     )
 
 

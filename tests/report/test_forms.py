@@ -20,7 +20,7 @@ from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.impact.result import Consumer, Impact, SetAside, Trace, TracedLink
 from airflow_dataplex_lineage.names import Target
 from airflow_dataplex_lineage.report.wording import plain
-from tests.report.samples import AWKWARD, DENIED, NOW, ORDERS, fields, saying, shop, table, trace_of, wide
+from tests.report.samples import AWKWARD, DENIED, NOW, ORDERS, fields, saying, shop, table, trace_of, two_targets, wide
 
 EVERY_FORM = [(kind, form) for kind, forms in report.FORMATS.items() for form in forms]
 
@@ -51,7 +51,7 @@ def test_text_leads_with_the_verdict_and_hangs_each_consumer_under_the_step_befo
     )
     lines = report.render(impact, "text").splitlines()
     assert lines[0] == "BLOCKED: 1 consumer depends on a (column x), and 1 more may."
-    assert lines[4:] == [
+    assert lines[4:8] == [
         "a (column x)",
         "├─ b  [certain, views]",
         "└─ tmp  [set aside: scratch]",
@@ -75,7 +75,7 @@ def test_no_consumer_is_lost_whatever_its_via_says(rows):
         ),
         (
             Impact([Target("a")], [Consumer("b", 1, "possible", (), "a")]),
-            "Unknown: 1 consumer (b) may depend on a. Look at each possible consumer",
+            "Unknown: 1 consumer (b) may depend on a. Look at it.",
         ),
         (
             Impact([Target("a")], [Consumer(n, 1, "possible" if n == "b" else "certain", (), "a") for n in "bcdef"]),
@@ -94,6 +94,7 @@ def test_an_accepted_unknown_says_why_the_step_goes_ahead():
 
 def test_json_follows_the_published_schemas():
     check_schema("impact", json.loads(report.render(replace(shop(), gaps=[DENIED]), "json")))
+    check_schema("impact", json.loads(report.render(two_targets(), "json")))
     check_schema("trace", json.loads(report.render(trace_of(shop(), [DENIED]), "json")))
     check_schema("fields", json.loads(report.render(fields([DENIED]), "json")))
 
@@ -101,13 +102,17 @@ def test_json_follows_the_published_schemas():
 def test_json_gives_times_in_utc_to_the_second():
     seen = NOW.astimezone(timezone(timedelta(hours=9))) + timedelta(microseconds=5)
     document = report.to_json(Impact([Target("a")], [Consumer("b", 1, "certain", ("lineage",), "a", seen)]))
-    assert document["targets"] == [{"name": "a", "column": None}]
+    assert document["targets"] == [{"name": "a", "column": None, "verdict": "blocked", "consumers": ["b"]}]
     assert document["consumers"][0]["last_seen"] == "2027-01-02T03:00:00Z"
 
 
-@pytest.mark.parametrize("impact", [shop(), saying(AWKWARD[0])[0], Impact([Target("a", "x", "$2027", True)])])
+@pytest.mark.parametrize(
+    "impact", [shop(), two_targets(), saying(AWKWARD[4])[0], Impact([Target("a", "x", "$2027", True)])]
+)
 def test_an_audit_comes_back_from_its_json(impact):
-    assert report.impact_from_json(json.loads(report.render(impact, "json"))) == impact
+    verdicts = {target: impact.verdict_of(target) for target in impact.targets}
+    loaded = report.impact_from_json(json.loads(report.render(impact, "json")))
+    assert loaded == replace(impact, target_verdicts=verdicts)
 
 
 @pytest.mark.parametrize(("document", "cause"), [({"format": 2}, "Upgrade"), ({"format": 1}, "not an impact report")])
@@ -154,8 +159,8 @@ def test_a_column_trace_joins_other_letter_cases_and_parts_of_a_record():
 
 
 def test_fields_are_a_table_that_shows_those_with_no_source():
-    assert [re.split(r"  +", line) for line in report.render(fields(), "text").splitlines()[3:]] == [
-        ["day", ORDERS, "placed_at", "transformed", "2"],
+    assert [re.split(r"  +", line) for line in report.render(fields(), "text").splitlines()[3:6]] == [
+        ["day", ORDERS, "placed_at", "transformed", "2", "bigquery:shop.staging.orders.day"],
         ["note", "(none known)"],
         ["revenue", ORDERS, "amount", "exact copy", "1"],
     ]
@@ -240,7 +245,7 @@ def test_a_summary_keeps_the_one_certain_consumer_and_the_counts_of_the_whole():
     summary = report.summary(impact)
     check_schema("impact", summary)
     assert (summary["verdict"], summary["counts"]["consumers"], summary["cut"]) == ("blocked", 500, {"consumers": 480})
-    assert summary["consumers"][-1]["name"] == table(500)
+    assert summary["consumers"][0]["name"] == table(500)
     assert summary["headline"] == report.headline(impact)
     assert "Not shown here: 480 more consumers." in report.render(report.impact_from_json(summary), "text")
 

@@ -3,47 +3,59 @@
 
 const PAGE = 50;
 const LONGEST_PATH = 8;
-const listed = nodes.filter((node) => node.status !== "target" && !(node.status === "field" && node.children.length));
+const ORDER = { certain: 0, possible: 1, "set aside": 3 };
+const isRoot = (node) => node.status === "target" || (node.status === "field" && node.children.length > 0);
+const listed = nodes
+  .filter((node) => !isRoot(node))
+  .sort((a, b) => (ORDER[a.status] ?? 2) - (ORDER[b.status] ?? 2) || a.depth - b.depth);
+const onEveryEdge = (node, fact) => [node, ...node.also].flatMap((edge) => edge[fact] ?? []);
 const distinct = (values) => [...new Set(values ?? [])];
 const view = { onSelect: select, onUnfold: unfold };
 
 const FILTERS = {
   status: (node) => (["node", "field"].includes(node.status) ? [] : [node.status]),
-  columns: (node) => node.columns ?? [],
-  dependencies: (node) => node.dependencies ?? [],
-  evidence: (node) => node.evidence ?? [],
+  columns: (node) => onEveryEdge(node, "columns"),
+  dependencies: (node) => onEveryEdge(node, "dependencies"),
+  evidence: (node) => onEveryEdge(node, "evidence"),
 };
 const pill = (node) => html("span", { class: `pill ${tone(node)}` }, node.status);
 const COLUMNS = Object.entries({
   Status: (node) => FILTERS.status(node).length && pill(node),
-  Field: (node) => (node.parent.status === "field" ? node.parent.column : node.status === "field" && node.column),
+  Field: (node) => node.root.status === "field" && node.root.column,
   Depth: (node) => node.depth && figure(node.depth),
   Evidence: (node) => node.evidence?.join(", "),
   Dependency: (node) => !node.evidence && distinct(node.dependencies).join(", "),
+  Owners: (node) => node.owners?.join(", "),
   "Last seen": (node) => node.seen,
 }).filter(([, cell]) => listed.some(cell));
 
+function searchText(node) {
+  const facts = [node.label, node.kind, node.note, node.owners, node.location];
+  facts.push(...onEveryEdge(node, "processes"), ...onEveryEdge(node, "columns"));
+  return (node.text ??= searchKey([fullName(node), ...facts].join(" ")));
+}
+
 function applyFilters() {
-  const words = byId("search").value.toLowerCase().split(/\s+/).filter(Boolean);
+  const key = searchKey(byId("search").value.trim());
+  const words = key.split(/\s+/).filter(Boolean);
   const depth = Number(byId("depth").value) || Infinity;
   const chosen = Object.entries(FILTERS)
     .map(([id, values]) => [byId(id).value, values])
     .filter(([value]) => value);
-  view.found = listed.filter((node) => {
-    node.text ??= [fullName(node), node.label, node.kind, node.note, node.processes, node.columns]
-      .join(" ")
-      .toLowerCase();
-    return (
+  // A search also finds the targets, which the list otherwise leaves out.
+  view.found = (key ? [...listed, ...nodes.filter(isRoot)] : listed).filter(
+    (node) =>
       node.depth <= depth &&
-      words.every((word) => node.text.includes(word)) &&
-      chosen.every(([value, values]) => values(node).includes(value))
-    );
-  });
+      words.every((word) => searchText(node).includes(word)) &&
+      chosen.every(([value, values]) => values(node).includes(value)),
+  );
+  if (key) view.found = [0, 1, 2].flatMap((rank) => view.found.filter((node) => closeness(node, key) === rank));
   view.matches = new Set(view.found);
-  view.pins = view.found.length === listed.length ? firstPins() : new Set(view.found.slice(0, 8));
+  view.filtered = Boolean(key) || view.found.length < listed.length;
+  view.pins = view.filtered ? new Set(view.found.slice(0, 8)) : firstPins(listed);
   byId("rows").replaceChildren();
   showMore();
-  select(view.matches.has(view.selected) ? view.selected : view.found[0]);
+  select(!key && view.matches.has(view.selected) ? view.selected : (view.found[0] ?? (view.filtered ? null : nodes[0])));
 }
 
 function showMore() {
@@ -57,10 +69,13 @@ function showMore() {
     rows.append(row);
   }
   const [shown, found] = [rows.children.length, view.found.length];
-  const filtered = found < listed.length ? ` that match, out of ${figure(listed.length)}` : "";
-  byId("count").textContent = found ? `Showing ${figure(shown)} of ${figure(found)}${filtered}` : "Nothing matches.";
+  const count = `Showing ${figure(shown)} of ${figure(found)}${view.filtered ? " that match" : ""}`;
+  const unfetched = byId("search").value ? listed.filter((node) => node.unfetched).length : 0;
+  const caveat = unfetched ? ` Processes were not fetched for ${figure(unfetched)} of these nodes, so they cannot be searched by DAG.` : "";
+  byId("count").textContent = found ? count : `Nothing matches.${caveat}`;
   byId("more").hidden = shown === found;
-  byId("canvas").hidden = byId("details").hidden = !found;
+  byId("canvas").hidden = byId("details").hidden = view.filtered && !found;
+  byId("list").hidden = !view.filtered && !found;
 }
 
 function select(node) {
@@ -105,15 +120,25 @@ function showDetails(node) {
   };
   const list = (items, kind = "") =>
     items.length && html("ul", { class: kind }, ...items.slice(0, 1000).map((item) => html("li", {}, item)));
+  const otherEdge = (edge) => {
+    const about = [edge.aside && "set aside", edge.processes?.join("; "), edge.uses?.join(", "), edge.seen];
+    return html("div", {}, link(edge.parent), html("p", {}, about.filter(Boolean).join(" · ")));
+  };
+  const notFetched = node.unfetched && "Not fetched";
   const facts = Object.entries({
+    Verdict: node.verdict,
     Why: node.note ?? (node.status === "field" && !node.children.length && "No source is known."),
+    Owners: node.owners?.join(", "),
+    "Defined in": node.location,
     Path: list(steps.map(link), "path"),
-    "Also reached from": list(node.also.map(link)),
-    Processes: list(node.processes ?? []),
+    Processes: list(node.processes ?? []) || notFetched,
     Columns: list(node.uses ?? []),
     Dependency: !node.uses && distinct(node.dependencies).join(", "),
     Evidence: node.evidence?.join(", "),
-    "Last seen": node.seen,
+    Use: node.pattern,
+    "Last seen": node.seen ?? notFetched,
+    "Also reached from": list(node.also.map(otherEdge)),
+    "Leads to": list([...node.children, ...(node.alsoFeeds ?? [])].slice(0, 20).map(link)),
   }).filter(([, value]) => value);
   byId("details").replaceChildren(
     html("div", {}, html("h2", { tabindex: -1 }, nameParts(node)[0]), FILTERS.status(node).length ? pill(node) : ""),

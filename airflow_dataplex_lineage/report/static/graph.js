@@ -1,4 +1,4 @@
-"use strict";
+
 // Draws the pinned nodes and the paths to them, and folds the rest. Each node comes after its parent.
 
 const { nodes, outwards } = JSON.parse(document.getElementById("data").textContent);
@@ -6,14 +6,18 @@ const origin = { children: [] }; // The parent of the roots. It is never drawn.
 for (const node of nodes) {
   node.children = [];
   node.parent = nodes[node.parent] ?? origin;
-  node.also = (node.also ?? []).map((index) => nodes[index]);
   node.parent.children.push(node);
+  node.root = node.parent.root ?? node;
+}
+// A node holds the facts of the edge from its parent. Its other edges are in `also`, each with a parent of its own.
+for (const node of nodes) {
+  node.also = (node.also ?? []).map((edge) => ({ ...edge, parent: nodes[edge.parent] }));
+  for (const { parent } of node.also) (parent.alsoFeeds ??= []).push(node);
 }
 
 const BOX = { width: 178, height: 44, across: 216, down: 54, margin: 24, pill: 104 };
 const byId = (id) => document.getElementById(id);
 const figure = (count) => count.toLocaleString("en-US");
-const fullName = (node) => (node.column ? `${node.name} (column ${node.column})` : node.name);
 const tone = (node) => node.status.replace(" ", "-");
 
 // Users' text only ever goes in through append(), as text.
@@ -26,33 +30,12 @@ const html = (tag, attributes, ...children) => fill(document.createElement(tag),
 const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS(byId("graph").namespaceURI, tag), attributes, children);
 
-// The part of a name that tells it from its neighbours, and the rest.
-function nameParts(node) {
-  const dotted = /^(reader|custom):/.test(node.name) ? null : /^(.*)\.(`[^`]+`|[^.`]+)$/.exec(node.name);
-  const [, rest, own] = dotted ?? /^([^:]*):(.+)$/.exec(node.name) ?? [null, "", node.name];
-  if (node.column) return [node.column, node.name.replace(/^bigquery:/, "")];
-  const place = [rest.replace(/^bigquery:/, ""), node.kind].filter(Boolean);
-  return [node.label ?? own.replace(/^`(.*)`$/, "$1"), [...new Set(place)].join(" · ")];
-}
-
-const ruler = document.createElement("canvas").getContext("2d");
-function fitted(text, font) {
-  ruler.font = `${font} ${getComputedStyle(document.body).fontFamily}`;
-  const letters = [...text];
-  for (let kept = Math.min(letters.length, 48); ; kept--) {
-    const tail = Math.floor(kept / 3);
-    const shown =
-      kept === letters.length ? text : [...letters.slice(0, kept - tail), "…", ...letters.slice(-tail)].join("");
-    if (kept < 5 || ruler.measureText(shown).width <= BOX.width - 26) return shown;
-  }
-}
-
-// What is drawn at first: all of a small graph, else a few nodes of each of the nearest levels.
-function firstPins() {
+// What is drawn at first: all of a small graph, else the head of the list and a few nodes of the nearest levels.
+function firstPins(listed) {
   if (nodes.length <= 24 && nodes.every((node) => node.depth <= 6)) return new Set(nodes);
   const ROWS = 10;
   let level = origin.children.slice(0, ROWS - 1);
-  const pins = new Set(level);
+  const pins = new Set([...level, ...listed.slice(0, 3)]);
   let rows = level.length;
   for (let step = 0; step < 3; step++) {
     const share = Math.floor((ROWS - rows) / level.length); // The further rows that each node may take.
@@ -103,6 +86,11 @@ function boxTree(pins, matches) {
   return boxOf(origin);
 }
 
+// A selected node is drawn with the far ends of its other edges.
+function withNeighbours(node) {
+  return node ? [node, ...node.also.slice(0, 8).map(({ parent }) => parent), ...(node.alsoFeeds ?? []).slice(0, 8)] : [];
+}
+
 function drawGraph({ pins, matches, selected, onSelect, onUnfold }) {
   const all = [];
   let rows = 0;
@@ -112,7 +100,7 @@ function drawGraph({ pins, matches, selected, onSelect, onUnfold }) {
     box.y = box.boxes.length ? (box.boxes[0].y + box.boxes.at(-1).y) / 2 : BOX.margin + rows++ * BOX.down;
     box.width = box.node ? BOX.width : BOX.pill;
     if (column >= 0) all.push(box);
-  })(boxTree(new Set(selected ? [...pins, selected] : pins), matches), -1);
+  })(boxTree(new Set([...pins, ...withNeighbours(selected)]), matches), -1);
   all.sort((a, b) => a.x - b.x || a.y - b.y);
 
   const path = new Set();
@@ -121,12 +109,15 @@ function drawGraph({ pins, matches, selected, onSelect, onUnfold }) {
   const boxOf = new Map(all.map((box) => [box.node, box]));
   const edges = all.flatMap((box) => [
     ...box.boxes.map((child) => edge(box, child, lit(child) ? "lit" : child.node ? "" : "faint")),
-    ...(box.node?.also ?? []).filter((node) => boxOf.has(node)).map((node) => edge(boxOf.get(node), box, "faint")),
+    ...(box.node?.also ?? [])
+      .filter(({ parent }) => boxOf.has(parent))
+      .map(({ parent, aside }) => edge(boxOf.get(parent), box, aside ? "faint" : "")),
   ]);
   byId("edges").replaceChildren(...edges.sort((a, b) => a.matches(".lit") - b.matches(".lit")));
 
+  const labels = boxLabels(all.flatMap((box) => box.node ?? []), BOX.width - 26);
   const shapes = all.map((box) => {
-    const shape = box.node ? nodeShape(box.node, matches, selected) : foldShape(box.text);
+    const shape = box.node ? nodeShape(box.node, labels(box.node), matches, selected) : foldShape(box.text);
     shape.node = box.node;
     shape.onclick = () => (box.node ? onSelect(box.node) : onUnfold(box.holds));
     return fill(shape, { transform: `translate(${box.x} ${box.y})`, role: "button", tabindex: 0 }, []);
@@ -145,8 +136,7 @@ function edge(from, to, kind) {
   return svg("path", { d, class: kind, [outwards ? "marker-end" : "marker-start"]: "url(#arrow)" });
 }
 
-function nodeShape(node, matches, selected) {
-  const [own, rest] = nameParts(node);
+function nodeShape(node, [own, rest], matches, selected) {
   const muted = node.parent !== origin && !matches.has(node);
   return svg(
     "g",
@@ -157,8 +147,8 @@ function nodeShape(node, matches, selected) {
     },
     svg("title", {}, `${fullName(node)}, ${node.status}`),
     svg("rect", { width: BOX.width, height: BOX.height, rx: 8 }),
-    svg("text", { x: 13, y: 19, class: "own" }, fitted(own, "600 13px")),
-    svg("text", { x: 13, y: 35, class: "rest" }, fitted(rest, "11px")),
+    svg("text", { x: 13, y: 19, class: "own" }, own),
+    svg("text", { x: 13, y: 35, class: "rest" }, rest),
   );
 }
 

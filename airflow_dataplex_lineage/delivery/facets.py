@@ -122,11 +122,21 @@ def job_name(job: object) -> Json:
     return {"namespace": short_text(namespace) or "default", "name": short_text(get_path(job, "name"))}
 
 
-def parent(run_facets: object) -> Json | None:
-    """Rebuild the ``parent`` facet, by which the service groups tasks, without the facets that it may nest."""
+def parent(event: object) -> Json | None:
+    """Rebuild the ``parent`` facet, without the facets that it may nest.
+
+    The service files an event under its parent's process. A DAG that another DAG triggered names that one as its
+    parent and root. Those references are dropped, so that the audit never credits a link to the wrong DAG.
+    """
+    run_facets = get_path(event, "run", "facets")
     given = get_path(run_facets, "parent") or get_path(run_facets, "parentRun")  # Its name in early producers.
-    reference = _reference(given)
-    return reference and facet("parent", **reference, root=_reference(get_path(given, "root")))
+    reference, root = _reference(given), _reference(get_path(given, "root"))
+    if not reference or job_type(event) == "DAG":
+        return None
+    is_airflow = job_type(event, "integration") == "AIRFLOW"
+    if root and is_airflow and not text(get_path(event, "job", "name")).startswith(f"{root['job']['name']}."):
+        root = None
+    return facet("parent", **reference, root=root)
 
 
 def _reference(given: object) -> Json | None:

@@ -102,7 +102,7 @@ class _RunEvent:
         _check_size(len({dataset[0][2] for record in earlier for dataset in record.inputs}), len(own.outputs))
         # A stream never ends, and a run that cannot be remembered may never get its outputs.
         is_stream = head["eventType"] == "RUNNING" and facets.job_type(event, "processingType") == "STREAMING"
-        outputs_known = self._ends_run or is_stream or bool(runs and runs.problem)
+        outputs_known = self._ends_run or is_stream or bool(runs and runs.failed)
         outputs_known |= any(record.ends_run for record in earlier)
         has_inputs = own.inputs or any(record.inputs for record in earlier)
         self._reader = reader_of(event, head) if outputs_known and has_inputs else None
@@ -187,7 +187,7 @@ def _head(event: object, settings: Settings) -> Json:
     run_facets, job_facets = facets.composer(of_run)
     run_facets |= facets.used(of_run) | facets.opted_in(of_run, settings.facets)
     job_facets |= facets.used(of_job) | facets.opted_in(of_job, settings.facets)
-    if parent := facets.parent(of_run):
+    if parent := facets.parent(event):
         run_facets["parent"] = parent
     job_facets["gcp_lineage"] = facets.gcp_lineage(get_path(of_job, "gcp_lineage"), parent["job"] if parent else job)
     return {

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
+import logging
 import os
 import time
 from collections import OrderedDict
@@ -19,6 +20,8 @@ from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.delivery.serialization import encode
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.settings import Settings, sources
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 KEPT_SECONDS = 7 * 86400
@@ -46,11 +49,10 @@ class Record(NamedTuple):
 
 
 class RunLog:
-    """The records of recent runs. A disk that fails or stalls never raises: it sets :attr:`problem`."""
+    """The records of recent runs. A disk that fails or stalls never raises: it sets :attr:`failed`."""
 
     def __init__(self, settings: Settings) -> None:
-        self.problem = ""
-        """Why records can no longer be read or written."""
+        self.failed = False
         self.folder = sources.airflow_home() / "dataplex_lineage" / "runs"
         self._scope = repr((settings.home(), settings.spool))
         self._seconds = min(_DISK_SECONDS, settings.send_timeout / 4)
@@ -98,9 +100,15 @@ class RunLog:
 
     def _on_disk(self, work: Callable[[], T]) -> T | None:
         try:
-            return None if self.problem else Deadline(self._seconds).run(work, "waiting for the disk")
+            return None if self.failed else Deadline(self._seconds).run(work, "waiting for the disk")
         except (OSError, ServiceError) as error:
-            self.problem = f"Cannot use {self.folder}: {getattr(error, 'cause', error)}"
+            self.failed = True
+            log.warning(
+                "Dataplex lineage: cannot use %s (%s), so datasets in separate events of a run are not linked to each "
+                "other. Check the folder's permissions and its disk.",
+                self.folder,
+                getattr(error, "cause", error),
+            )
             return None
 
 

@@ -292,6 +292,16 @@ def test_a_drop_a_check_and_a_dag_are_not_readers(send, events):
     assert send(*events) == set()
 
 
+def test_a_triggered_dag_keeps_a_process_of_its_own(send, command):
+    trigger = {"run": {"runId": str(uuid.UUID(int=99))}, "job": {"namespace": "airflow", "name": "upstream"}}
+    task = step("COMPLETE", "a", "x", job_facets=job_type("TASK"))
+    own = task["run"]["facets"]["parent"]
+    dag = {"run": own["run"] | {"facets": {"parent": trigger}}, "job": own["job"] | {"facets": job_type("DAG")}}
+    own["root"] = trigger
+    send(step("START") | dag, task)
+    assert command("impact", "shop.d.a", "--format", "json").json["consumers"][0]["processes"] == ["airflow:shop"]
+
+
 # Credentials
 
 

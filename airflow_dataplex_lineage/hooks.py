@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from airflow_dataplex_lineage.api.connection import Connection
     from airflow_dataplex_lineage.api.links import Link
     from airflow_dataplex_lineage.compat import Context
-    from airflow_dataplex_lineage.delivery.tally import Tally
+    from airflow_dataplex_lineage.delivery.stats import DeliveryStats
     from airflow_dataplex_lineage.impact.result import Fields, Impact, Trace
     from airflow_dataplex_lineage.publishing.process import Step
     from airflow_dataplex_lineage.publishing.rows import Problem, Row
@@ -151,13 +151,13 @@ class DataplexLineageHook(LineageApi, BaseHook):
         links = links_from_rows(found, self.connection.settings, origin)
         return self._publish(_step(display_name, context)._replace(attributes=attributes), links)
 
-    def emit_events(self, events: Iterable[object]) -> Tally:
+    def emit_events(self, events: Iterable[object]) -> DeliveryStats:
         """Send OpenLineage events, as objects or dicts, as the transport would. See ``undelivered`` in the result."""
         from airflow_dataplex_lineage.delivery.bulk import send_events
 
         return send_events(self.connection, events, progress=self.log.info)
 
-    def replay(self, *, refused: bool = False) -> Tally:
+    def replay(self, *, refused: bool = False) -> DeliveryStats:
         """Send what is spooled: in the hook's ``spool`` if it was given one, and else in all of this installation's.
 
         :param refused: Also try again the events that the service refused.

@@ -11,20 +11,18 @@ from openlineage.client.transport.transport import Config, Transport
 
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.credentials import connect, is_slow_to_start
-from airflow_dataplex_lineage.delivery.courier import Courier
 from airflow_dataplex_lineage.delivery.entry import Entry
 from airflow_dataplex_lineage.delivery.prepare import prepare
 from airflow_dataplex_lineage.delivery.run_log import RunLog
+from airflow_dataplex_lineage.delivery.sender import EventSender
 from airflow_dataplex_lineage.delivery.serialization import get_path, text
 from airflow_dataplex_lineage.delivery.spool import own_spools
-from airflow_dataplex_lineage.delivery.tally import Tally
-from airflow_dataplex_lineage.errors import DataplexLineageError, InputError
+from airflow_dataplex_lineage.delivery.stats import DeliveryStats
+from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.settings import Settings, check_keys, sources
 
 log = logging.getLogger(__name__)
 
-# Seconds past the deadline in which the outcome can still be written down.
-_GRACE = 0.2
 _METRICS_SWITCHES = ("statsd_on", "statsd_datadog_enabled", "otel_on")
 
 
@@ -52,7 +50,7 @@ class DataplexLineageTransport(Transport):
         # The section is shared with the audit, and a typo in it must not cost every task its lineage.
         settings = Settings.resolve(lambda fault: log.error("Dataplex lineage: %s", fault), **config.settings)
         self.connection = connect(settings)
-        # What leaves nowhere to send to is reported here, as `emit` never raises.
+        # A missing project or a bad spool is reported here, as `emit` never raises.
         self.connection.settings.home()
         own_spools(self.connection)
 
@@ -64,27 +62,21 @@ class DataplexLineageTransport(Transport):
             log.exception("Dataplex lineage: an unexpected error stopped the delivery of an event.")
 
     def _emit(self, event: object) -> None:
-        seconds = self.connection.settings.send_timeout
-        courier = Courier(self.connection, Deadline(seconds))
-        tally, held = courier.tally, False
+        sender = EventSender(self.connection, Deadline(self.connection.settings.send_timeout))
+        entries: list[Entry] = []
         try:
             entries, problems = prepare(event, self.connection.settings, RunLog(self.connection.settings))
-            for problem in problems:
-                tally.note(problem)
-            if entries:
-                held = self._can_wait(event, entries)
-                # A network disk can hang as well as a network. Its time starts now: however long preparing took,
-                # the event must still be saved.
-                outer = Deadline(seconds + _GRACE)
-                outer.run(lambda: (courier.hold if held else courier.deliver)(entries), "using the spool")
-            else:
-                tally.count("skipped")
-        except DataplexLineageError as error:
-            tally.note(error)
-            if isinstance(error, InputError):
-                tally.count("invalid")
-        _log(event, courier, held)
-        _count(tally, courier.carried)
+        except InputError as error:
+            problems = [str(error)]
+        for problem in problems:
+            sender.stats.note(problem)
+        postpone = self._can_wait(event, entries)
+        if entries:
+            sender.deliver(entries, postpone=postpone)
+        else:
+            sender.stats.count("invalid" if problems else "skipped")
+        _log(event, entries, sender, postpone)
+        _count(sender.stats, sender.replayed)
 
     def _can_wait(self, event: object, entries: Sequence[Entry]) -> bool:
         """A task's START with no links can travel with its end, which halves the cost of slow credentials."""
@@ -92,26 +84,35 @@ class DataplexLineageTransport(Transport):
         return bool(starts_task) and not any(entry.has_links for entry in entries) and is_slow_to_start(self.connection)
 
 
-def _log(event: object, courier: Courier, held: bool) -> None:
+def _log(event: object, entries: Sequence[Entry], sender: EventSender, postponed: bool) -> None:
     """Write one line. Airflow follows it with its own "Successfully emitted", whatever happened."""
-    tally = courier.tally
-    outcomes = [outcome for outcome, number in tally.counts.items() if number]
-    outcome = outcomes[0] if sum(tally.counts.values()) == 1 else f"split, {tally}" if outcomes else "unconfirmed"
-    details = list(tally.problems)
-    if courier.paused:
-        details.append(f"Sending is paused after a recent failure: {courier.paused}")
-    elif held and outcome == "spooled":
+    stats = sender.stats
+    outcome = f"split, {stats}" if len(entries) > 1 else next(name for name, number in stats.counts.items() if number)
+    details = [f"{outcome}.", *stats.problems]
+    if sender.paused:
+        details.append(f"Sending is paused after a recent failure: {sender.paused}")
+    elif postponed and outcome == "spooled":
         details.append("It goes out with the task's next event.")
-    if any(courier.carried.counts.values()):
-        details += [f"From the spool: {courier.carried}.", *courier.carried.problems]
-    level = logging.WARNING if tally.problems or courier.carried.problems else logging.INFO
-    if tally.counts["lost"] or tally.counts["refused"] or tally.counts["invalid"]:
+    if any(sender.replayed.counts.values()):
+        details += [f"From the spool: {sender.replayed}.", *sender.replayed.problems]
+    level = logging.WARNING if stats.problems or sender.replayed.problems else logging.INFO
+    if stats.counts["lost"] or stats.counts["refused"] or stats.counts["invalid"]:
         level = logging.ERROR
     kind, job = text(get_path(event, "eventType")) or "static", text(get_path(event, "job", "name")) or "a dataset"
-    log.log(level, "Dataplex lineage: %s event of %.200s: %s", kind, job, " ".join([f"{outcome}.", *details]))
+    log.log(level, "Dataplex lineage: %s event of %.200s%s: %s", kind, job, _link_count(entries), " ".join(details))
 
 
-def _count(own: Tally, carried: Tally) -> None:
+def _link_count(entries: Sequence[Entry]) -> str:
+    """Say how many table links the event holds. Its parts may repeat some."""
+    targets: dict[str, set[str]] = {}
+    for entry in entries:
+        for source in entry.sources:
+            targets.setdefault(source, set()).update(entry.targets)
+    number = sum(map(len, targets.values()))
+    return f" ({number:,} link{'s' * (number != 1)})" if entries else ""
+
+
+def _count(own: DeliveryStats, replayed: DeliveryStats) -> None:
     if "airflow" not in sys.modules:
         return
     from airflow_dataplex_lineage.compat import Stats, conf
@@ -119,8 +120,8 @@ def _count(own: Tally, carried: Tally) -> None:
     # The first metric of a process makes Airflow 3 parse a large YAML file, even when metrics go nowhere.
     if not any(conf.getboolean("metrics", switch, fallback=False) for switch in _METRICS_SWITCHES):
         return
-    counts = {str(outcome): number for outcome, number in own.counts.items()} | {"replayed": carried.counts["sent"]}
-    counts["refused"] += carried.counts["refused"]
+    counts = {str(outcome): number for outcome, number in own.counts.items()} | {"replayed": replayed.counts["sent"]}
+    counts["refused"] += replayed.counts["refused"]
     for outcome, number in counts.items():
         if number:
             Stats.incr(f"dataplex_lineage.{outcome}", number)

@@ -271,7 +271,10 @@ class LineageApi:
         def read(reply: object) -> dict[str, Any]:
             if kind == "lineage_event":  # It is deleted at once, and the reply is empty.
                 return replies.checked(reply, {}) | {"done": True}
-            return replies.checked(reply, _OPERATION, required=["name"])
+            operation = replies.checked(reply, _OPERATION)
+            if not _RESOURCE.fullmatch(operation.get("name", "")):
+                raise ValueError("it is no operation")
+            return operation
 
         deadline = _deadline(timeout)
         if not allow_missing:  # Asked separately, since a retry after a lost reply finds it missing too.

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import gc
 import importlib
 import logging
 import os
+import signal
 import sys
+import threading
 from collections.abc import Sequence
 
 from airflow_dataplex_lineage import __version__
 from airflow_dataplex_lineage.cli.options import Exit
+from airflow_dataplex_lineage.cli.streams import ForgivingStream
 from airflow_dataplex_lineage.errors import DataplexLineageError, InputError
 
 # Each has a module of its name in this package, with `add_arguments(parser)` and `run(args) -> Exit`.
@@ -30,29 +34,58 @@ COMMANDS = {
     "restore": "Undo a safe drop from its receipt.",
 }
 _EPILOG = "Exit status: 0 clear or done; 1 blocked or findings; 2 bad input; 3 unknown, or events left in the spool."
+_INTERRUPTED, _BROKEN_PIPE = 130, 141
+_FOR_PEOPLE = ("text", "tree", "links")
+_CLEAN_UP_SECONDS = 1.5
+# These have servers to stop or a probe to delete, and must not be cut short while they do.
+_SLOW_TO_STOP = ("demo", "emulator", "doctor")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run one subcommand and return its exit status."""
+    """Run one subcommand and return its exit status. Without ``argv``, it is the process's own command line."""
     words = list(sys.argv[1:] if argv is None else argv)
-    args = build_parser(words[0] if words else "").parse_args(words)
+    interruptible = argv is None and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if interruptible and words and words[0] not in _SLOW_TO_STOP:
+        signal.signal(signal.SIGINT, _interrupt)
+    out, err = ForgivingStream(sys.stdout), ForgivingStream(sys.stderr)
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        try:
+            args = build_parser(words[0] if words else "").parse_args(words)
+            if getattr(args, "format", "text") not in _FOR_PEOPLE and not out.isatty():
+                out.use_encoding("utf-8")  # JSON, HTML and the like are UTF-8 whatever the locale.
+            status = _run(args)
+        finally:
+            out.flush()
+        if isinstance(out.failure, BrokenPipeError):  # The reader has gone, as `head` does.
+            return _BROKEN_PIPE
+        if out.failure:
+            print(f"dataplex-lineage: Cannot write to standard output: {out.failure.strerror}.", file=sys.stderr)
+            return status or Exit.UNKNOWN
+    return status
+
+
+def _run(args: argparse.Namespace) -> int:
     gc.set_threshold(50_000)  # A large graph is millions of small objects, and almost none is garbage.
     logging.basicConfig(format="%(message)s", stream=sys.stderr)
     try:
         status: int = args.run(args)
-        sys.stdout.flush()
     except DataplexLineageError as error:
         print(f"dataplex-lineage: {error}", file=sys.stderr)
         return Exit.BAD_INPUT if isinstance(error, InputError) else Exit.UNKNOWN
     except KeyboardInterrupt:
-        return 130
-    except BrokenPipeError:  # The reader has gone, as `head` does. Python would complain again on exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return _INTERRUPTED
     except Exception:  # Python's own status for a crash is 1, which here means "blocked".
         logging.exception("dataplex-lineage: an unexpected error stopped the command.")
         return Exit.UNKNOWN
     return status
+
+
+def _interrupt(number: int, frame: object) -> None:
+    """On Ctrl-C, allow a moment to clean up, then exit even if a thread still waits for an answer."""
+    timer = threading.Timer(_CLEAN_UP_SECONDS, os._exit, [_INTERRUPTED])
+    timer.daemon = True
+    timer.start()
+    raise KeyboardInterrupt
 
 
 def build_parser(chosen: str) -> argparse.ArgumentParser:

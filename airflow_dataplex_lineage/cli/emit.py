@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from airflow_dataplex_lineage.cli.options import Exit, add_service_options, settings_from
 
 if TYPE_CHECKING:
-    from airflow_dataplex_lineage.delivery.tally import Tally
+    from airflow_dataplex_lineage.delivery.stats import DeliveryStats
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,11 +43,11 @@ def show_progress(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
 
 
-def report(tally: Tally, style: str) -> Exit:
+def report(stats: DeliveryStats, style: str) -> Exit:
     """Print the problems and the counts, and return the exit status."""
-    for problem in tally.problems:
+    for problem in stats.problems:
         print(f"dataplex-lineage: {problem}", file=sys.stderr)
-    print(json.dumps(tally.as_dict(), indent=2) if style == "json" else tally)
-    if tally.counts["invalid"]:
+    print(json.dumps(stats.as_dict(), indent=2) if style == "json" else stats)
+    if stats.counts["invalid"]:
         return Exit.BAD_INPUT
-    return Exit.UNKNOWN if tally.undelivered else Exit.OK
+    return Exit.UNKNOWN if stats.undelivered else Exit.OK

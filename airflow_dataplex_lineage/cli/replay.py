@@ -24,5 +24,5 @@ def run(args: argparse.Namespace) -> Exit:
     connection = connect(settings_from(args))
     if args.spool and "://" not in args.spool and not Path(args.spool).expanduser().is_dir():
         print(f"There is no folder {args.spool}. If events were spooled, check --spool.", file=sys.stderr)
-    tally = replay(connection, refused=args.refused, everywhere=not args.spool, progress=show_progress)
-    return report(tally, args.format)
+    stats = replay(connection, refused=args.refused, everywhere=not args.spool, progress=show_progress)
+    return report(stats, args.format)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import base64
 import hashlib
 import json
 import uuid
+import zlib
 from collections.abc import Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from airflow_dataplex_lineage.delivery.serialization import encode
@@ -54,13 +57,24 @@ class Entry(NamedTuple):
         return bool(self.sources and self.targets)
 
     @property
+    def summary(self) -> bytes:
+        """All that an audit needs of it, as the JSON ``[process, sources, targets]``."""
+        return encode([self.process, self.sources, self.targets])
+
+    @property
     def name(self) -> str:
-        """``<shard>/<time>-<run>-<request>.<links>.jsonl``, so that a listing can order and group entries unread."""
+        """``<shard>/<time>-<run>-<request>.<digest of the summary>.jsonl``. A listing can sort and group these."""
         run = hashlib.sha256(self.run.encode()).hexdigest()[:12]
         moment = "".join(filter(str.isdigit, self.time))[:20]
-        links = hashlib.sha256(encode([self.process, self.sources, self.targets])).hexdigest()[:24]
+        links = links_digest(self.summary)
         stem = f"{moment}{self.ends_run:d}-{run}-{self.request_id}"
         return f"{run[:2]}/{stem}.{links if self.has_links else NO_LINKS}{SUFFIX}"
+
+    @property
+    def name_with_links(self) -> str:
+        """The name with the compressed summary before its digest. It may be too long for a file system."""
+        stem, _, rest = self.name.partition(".")
+        return f"{stem}.{base64.urlsafe_b64encode(zlib.compress(self.summary, 9)).decode()}.{rest}"
 
     def dump(self) -> bytes:
         """Return the stored form."""
@@ -85,9 +99,33 @@ def load(stored: bytes) -> Entry:
     raise ValueError("it is damaged")
 
 
+def links_digest(summary: bytes) -> str:
+    """Return the digest of an entry's summary."""
+    return hashlib.sha256(summary).hexdigest()[:24]
+
+
 def links_of(name: str) -> str:
-    """Return the part of an entry's name that entries with the same links and process share."""
+    """Return the digest in an entry's name, which entries with the same links and process share."""
     return name.removesuffix(SUFFIX).rpartition(".")[2]
+
+
+def summary_in(name: str) -> bytes | None:
+    """Return the summary that an entry's name holds, if it holds one."""
+    try:
+        _, packed, digest, _ = file_name(name).split(".")
+        summary = zlib.decompress(base64.urlsafe_b64decode(packed))
+    except (ValueError, zlib.error):
+        return None
+    return summary if links_digest(summary) == digest else None
+
+
+def time_of(name: str) -> datetime | None:
+    """Return the event's time from an entry's name, or ``None`` if someone renamed the file."""
+    digits = file_name(name)
+    try:
+        return datetime.fromisoformat(f"{digits[:8]}T{digits[8:14]}.{digits[14:20]}Z")
+    except ValueError:
+        return None
 
 
 def is_ending(name: str) -> bool:

@@ -1,26 +1,34 @@
-"""Save, send, then delete: where an entry is kept at each step, and what happens when a place fails or is full."""
+"""Where an entry is kept before, during and after its send, and what happens when a place fails or is full."""
 
 from __future__ import annotations
 
 import contextlib
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.delivery.breaker import CircuitBreaker
 from airflow_dataplex_lineage.delivery.entry import Entry
-from airflow_dataplex_lineage.delivery.folder import Folder
-from airflow_dataplex_lineage.delivery.pause import Pause
+from airflow_dataplex_lineage.delivery.places import disk_is_temporary
 from airflow_dataplex_lineage.delivery.spool import REFUSED, Spool, Survey, own_spools
-from airflow_dataplex_lineage.delivery.tally import Tally
+from airflow_dataplex_lineage.delivery.stats import DeliveryStats
 from airflow_dataplex_lineage.errors import ServiceError
+from airflow_dataplex_lineage.storage import Folder
 
 _SURVEY_SECONDS = 2.0
+_OPTIONAL_DISK_SECONDS = 0.5
+_AVOID_SLOW_DISK_SECONDS = 30.0
+_TEMPORARY_DISK = (
+    "This executor deletes the task's disk when the task ends, and no bucket took the event. "
+    "Set spool to a gs:// URL or to a folder on a persistent volume."
+)
 
 
-class Held(NamedTuple):
-    """An entry, and where it is saved. ``spool`` is ``None`` when it could not be."""
+class Queued(NamedTuple):
+    """An entry, and where it is saved. ``spool`` is ``None`` if it is only in memory."""
 
     entry: Entry
     spool: Spool | None = None
@@ -28,126 +36,148 @@ class Held(NamedTuple):
 
 
 class Outbox:
-    """The spools of one connection, for one piece of work. Its methods note their failures in the tally.
+    """The spools of one connection. A spool's failure must never stop a send, so it is noted and not raised.
 
-    Entries are saved in the folder first, as that needs no credentials. A ``gs://`` spool takes them over before the
-    send. Managed Airflow's bucket takes over only those that could not be sent.
+    Entries are saved in the folder first, as that needs no credentials. If ``spool`` is a ``gs://`` URL, they move
+    there before the send. A bucket that we found ourselves, such as Managed Airflow's, gets only the unsent ones.
     """
 
-    def __init__(self, connection: Connection, tally: Tally) -> None:
+    def __init__(self, connection: Connection, stats: DeliveryStats) -> None:
         self.settings = connection.settings
-        self.tally = tally
+        self.stats = stats
         self.local, *remote = own_spools(connection)
         self.bucket = remote[0] if remote else None
         self.used_bucket = False
-        assert isinstance(self.local.store, Folder)
-        self.folder = self.local.store
+        assert isinstance(self.local.storage, Folder)
+        self.folder = self.local.storage
+        self._avoid_disk_until = 0.0
         self._surveys: dict[str, tuple[float, Survey]] = {}
+        self._surveying = threading.Lock()
         self._added: dict[str, int] = {}
 
-    def save(self, entry: Entry, deadline: Deadline) -> Held:
-        """Save an entry in the folder."""
-        with self.noting():
-            return self._move(Held(entry), self.local, deadline)
-        return Held(entry)
+    def save(self, entry: Entry, deadline: Deadline) -> Queued:
+        """Save an entry in the folder, unless that disk has just proved too slow."""
+        return self._save(entry, deadline) if time.monotonic() > self._avoid_disk_until else Queued(entry)
 
-    def secure(self, held: Held, deadline: Deadline) -> Held:
+    def optional(self, deadline: Deadline) -> Deadline:
+        """Return the deadline for disk work that can be done without: short, and none at all on a slow disk."""
+        return deadline.within(_OPTIONAL_DISK_SECONDS if time.monotonic() > self._avoid_disk_until else 0)
+
+    def is_safe(self, queued: Queued) -> bool:
+        """Tell whether an entry is saved in a place that outlives this task."""
+        return queued.spool is not None and (queued.spool.is_remote or not disk_is_temporary(self.settings))
+
+    def upload_if_configured(self, queued: Queued, deadline: Deadline) -> Queued:
         """Move an entry that is about to be sent to the bucket, if the user chose one as the spool."""
-        return self.shelter(held, deadline) if self.settings.spool else held
+        return self.move_to_bucket(queued, deadline) if self.settings.spool else queued
 
-    def shelter(self, held: Held, deadline: Deadline) -> Held:
+    def move_to_bucket(self, queued: Queued, deadline: Deadline) -> Queued:
         """Move an entry to the bucket, if there is one and it answers."""
-        if self.bucket is None or (held.spool and held.spool.is_remote):
-            return held
-        pause = Pause(self.folder, self.bucket.where)
-        if held.spool and (reason := pause.reason()):
-            self.tally.note(f"The bucket was not tried, after a recent failure: {reason}")
-            return held
+        if self.bucket is None or (queued.spool and queued.spool.is_remote):
+            return queued
+        breaker = CircuitBreaker(self.folder, self.bucket.where)
+        if (reason := breaker.check(self.optional(deadline))) and self.is_safe(queued):
+            self.stats.note(f"The bucket was not tried, after a recent failure: {reason}")
+            return queued
         try:
-            held = self._move(held, self.bucket, deadline)
-            self.used_bucket = True
-            pause.end()
+            moved = self._put(queued.entry, self.bucket, deadline)
         except ServiceError as error:
-            self.tally.note(error)
-            pause.start(error.cause)
-        return held
+            self.stats.note(error)
+            breaker.trip(error, self.optional(Deadline(0.1)))
+            return queued
+        self.used_bucket = True
+        breaker.reset(self.optional(deadline))
+        self._remove(queued, self.optional(deadline))
+        return moved
 
-    def leave(self, held: Held, deadline: Deadline) -> None:
-        """Let an entry wait, in the safest place that will have it."""
-        self.keep(self.shelter(held, deadline))
+    def defer(self, queued: Queued, deadline: Deadline) -> None:
+        """Leave an unsent entry in the safest place that will take it, and count it as ``spooled`` or ``lost``."""
+        self.stats.count("spooled" if self.is_safe(self._keep(queued, deadline)) else "lost")
 
-    def keep(self, held: Held) -> None:
-        """Let an entry wait where it is."""
-        self.tally.count("spooled" if held.spool else "lost")
-        _flush(held)
-
-    def settle(self, held: Held, refused: Sequence[Entry], deadline: Deadline) -> None:
-        """Record the service's answer. The entry is forgotten only once its refused parts are safe."""
+    def record_answer(self, queued: Queued, refused: Sequence[Entry], deadline: Deadline) -> None:
+        """Count an entry that the service answered. It is deleted only once its refused parts are saved."""
         kept = []
         for part in refused:
-            self.tally.note(f"{part.reason} Once the cause is mended, run `dataplex-lineage replay --refused`.")
-            saved = Held(part)
-            if held.spool:  # It takes the place of the held entry, so the bound does not apply.
-                with self.noting():
-                    saved = Held(part, held.spool, held.spool.save(part, deadline))
-            else:
-                saved = self.save(part, deadline)
-            kept.append(self.shelter(saved, deadline))
-            _flush(kept[-1])
-        safe = all(part.spool for part in kept)
-        self.tally.count("sent" if not refused else "refused" if safe else "spooled" if held.spool else "lost")
-        if safe and not any(part.spool is held.spool and part.key == held.key for part in kept):
-            self._forget(held, deadline)
+            self.stats.note(f"{part.reason} Once the cause is fixed, run `dataplex-lineage replay --refused`.")
+            saved = Queued(part)
+            if queued.spool:  # It takes the place of the queued entry, so the size limit does not apply.
+                with self.noting_failure():
+                    saved = Queued(part, queued.spool, queued.spool.save(part, deadline))
+            kept.append(self._keep(saved, deadline))
+        if all(map(self.is_safe, kept)):
+            self.stats.count("refused" if kept else "sent")
+            if not any(part.spool is queued.spool and part.key == queued.key for part in kept):
+                self._remove(queued, deadline)
+        else:
+            self.stats.count("spooled" if self.is_safe(queued) else "lost")
 
     def survey(self, spool: Spool, deadline: Deadline) -> Survey:
         """Return a recent look at a spool. One that cannot be listed in time looks empty, and may still take events."""
-        taken, survey = self._surveys.get(spool.where, (0.0, None))
-        if survey is None or time.monotonic() - taken > _SURVEY_SECONDS:
-            if survey:  # Other threads go on with the old one meanwhile.
-                self._surveys[spool.where] = time.monotonic(), survey
-            survey = Survey(0, [])
-            with contextlib.suppress(ServiceError):
-                survey = spool.survey(deadline.within(deadline.left() / 2))
-            self._surveys[spool.where], self._added[spool.where] = (time.monotonic(), survey), 0
-        return survey
+        taken, survey = self._surveys.get(spool.where, (0.0, Survey(0, [])))
+        is_fresh = taken and time.monotonic() - taken < _SURVEY_SECONDS
+        # While one thread looks, the others use the last survey, or wait for the first.
+        if is_fresh or not self._surveying.acquire(timeout=0 if taken else deadline.left() / 3):
+            return survey
+        try:
+            if self._surveys.get(spool.where, (0.0,))[0] == taken:
+                with contextlib.suppress(ServiceError):
+                    survey = spool.survey(deadline.within(deadline.left() / 3))
+                self._surveys[spool.where], self._added[spool.where] = (time.monotonic(), survey), 0
+            return self._surveys[spool.where][1]
+        finally:
+            self._surveying.release()
 
     @contextlib.contextmanager
-    def noting(self) -> Iterator[None]:
-        """Note a spool's failure and go on: it must never stop a send."""
+    def noting_failure(self) -> Iterator[None]:
+        """Note a spool's failure and go on."""
         try:
             yield
         except ServiceError as error:
-            self.tally.note(error)
+            self.stats.note(error)
 
-    def _move(self, held: Held, spool: Spool, deadline: Deadline) -> Held:
-        weight, most = _weight(held.entry), self.settings.spool_max_mb
-        if self.survey(spool, deadline).size + self._added.get(spool.where, 0) + weight > most * 2**20:
+    def _save(self, entry: Entry, deadline: Deadline) -> Queued:
+        try:
+            return self._put(entry, self.local, deadline)
+        except ServiceError as error:
+            self.stats.note(error)
+            if error.reason == "DEADLINE":
+                self._avoid_disk_until = time.monotonic() + _AVOID_SLOW_DISK_SECONDS
+            return Queued(entry)
+
+    def _keep(self, queued: Queued, deadline: Deadline) -> Queued:
+        """Store an entry that will stay. Only such an entry is worth flushing to the device."""
+        queued = self.move_to_bucket(queued, deadline if queued.spool else deadline.within(deadline.left() * 0.8))
+        if not queued.spool:
+            queued = self._save(queued.entry, deadline)
+        if queued.spool:
+            with contextlib.suppress(ServiceError):
+                queued.spool.storage.flush(queued.key, self.optional(deadline))
+            if not self.is_safe(queued):
+                self.stats.note(_TEMPORARY_DISK)
+        return queued
+
+    def _put(self, entry: Entry, spool: Spool, deadline: Deadline) -> Queued:
+        size, limit = _stored_size(entry), self.settings.spool_max_mb
+        if self.survey(spool, deadline).size + self._added.get(spool.where, 0) + size > limit * 2**20:
             raise ServiceError(
-                f"The spool {spool.where} is full ({most:g} MB), and keeps no more events.",
+                f"The spool {spool.where} is full ({limit:g} MB), and keeps no more events.",
                 f"Run `dataplex-lineage replay`, empty its {REFUSED} folder, or raise spool_max_mb.",
             )
-        saved = Held(held.entry, spool, spool.save(held.entry, deadline))
-        self._grew(spool, weight)
-        self._forget(held, deadline)
-        return saved
+        self._grew(spool, size)  # Before the write, so that other threads allow for it.
+        return Queued(entry, spool, spool.save(entry, deadline))
 
-    def _forget(self, held: Held, deadline: Deadline) -> None:
-        if held.spool:
-            with self.noting():
-                held.spool.remove(held.key, deadline)
-                self._grew(held.spool, -_weight(held.entry))
+    def _remove(self, queued: Queued, deadline: Deadline) -> None:
+        """Delete a saved copy. One that stays is sent again later, which the request id makes harmless."""
+        if queued.spool:
+            with self.noting_failure():
+                queued.spool.storage.delete(queued.key, deadline)
+                self._grew(queued.spool, -_stored_size(queued.entry))
 
     def _grew(self, spool: Spool, size: int) -> None:
-        # Threads may miss each other's changes here. The next survey puts that right.
+        # Threads may miss each other's changes here. The next survey corrects that.
         self._added[spool.where] = self._added.get(spool.where, 0) + size
 
 
-def _flush(held: Held) -> None:
-    """Only an entry that stays is worth the wait for the device."""
-    if held.spool and isinstance(held.spool.store, Folder):
-        held.spool.store.flush(held.key)
-
-
-def _weight(entry: Entry) -> int:
-    """Return about the size of the stored form, without encoding it."""
+def _stored_size(entry: Entry) -> int:
+    """Estimate the size of the stored form, without encoding it."""
     return len(entry.body) + len(entry.process) + sum(len(name) + 3 for name in (*entry.sources, *entry.targets)) + 320

@@ -11,7 +11,7 @@ from airflow_dataplex_lineage.delivery.entry import COLUMN_LINKS, RUN_EVENT, Ent
 from airflow_dataplex_lineage.delivery.message import Node, decode
 from airflow_dataplex_lineage.errors import ServiceError
 
-# These blame the request itself. A missing role, a disabled API or a wrong project can be put right, so those wait.
+# The request itself is wrong. A missing role, a disabled API or a wrong project can be fixed, so those wait.
 _FINAL_STATUSES = (400, 409, 413, 422)
 
 
@@ -48,15 +48,15 @@ def _send_run_event(connection: Connection, entry: Entry, deadline: Deadline) ->
     if len(datasets) < 2 or refusal(message.between((), ()).entry()):
         return whole
 
-    def culprits(nodes: Sequence[Node]) -> set[str]:
+    def find_refused(nodes: Sequence[Node]) -> set[str]:
         # An event with inputs alone makes no link, so it can ask about any datasets without leaving a trace.
         probe = [Node(node.fqn, {key: node.dataset[key] for key in ("namespace", "name")}) for node in nodes]
         if not refusal(message.between(probe, ()).entry()):
             return set()
         middle = len(nodes) // 2
-        return culprits(nodes[:middle]) | culprits(nodes[middle:]) if middle else {nodes[0].fqn}
+        return find_refused(nodes[:middle]) | find_refused(nodes[middle:]) if middle else {nodes[0].fqn}
 
-    bad = culprits(datasets)
+    bad = find_refused(datasets)
     good_inputs, bad_inputs = _partition(message.inputs, bad)
     good_outputs, bad_outputs = _partition(message.outputs, bad)
     if not (bad and good_inputs and good_outputs) or refusal(message.between(good_inputs, good_outputs).entry()):

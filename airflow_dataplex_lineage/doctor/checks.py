@@ -14,7 +14,7 @@ from airflow_dataplex_lineage.api.connection import EMULATOR_VARIABLE, Connectio
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.credentials import connect
 from airflow_dataplex_lineage.delivery.pending import backlog
-from airflow_dataplex_lineage.delivery.spool import default_folder, places
+from airflow_dataplex_lineage.delivery.places import default_folder, places
 from airflow_dataplex_lineage.doctor.finding import FAILED, OK, WARNING, Finding
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.impact.search import Search

@@ -12,7 +12,7 @@ from airflow_dataplex_lineage.task_files import path_of
 
 if TYPE_CHECKING:
     from airflow_dataplex_lineage.compat import Context
-    from airflow_dataplex_lineage.delivery.tally import Tally
+    from airflow_dataplex_lineage.delivery.stats import DeliveryStats
 
 
 class _DeliveryOperator(DataplexLineageOperator):
@@ -20,17 +20,17 @@ class _DeliveryOperator(DataplexLineageOperator):
         super().__init__(**kwargs)
         self.spool = spool
 
-    def _conclude(self, tally: Tally, *, fail_on_refused: bool) -> dict[str, object]:
+    def _conclude(self, stats: DeliveryStats, *, fail_on_refused: bool) -> dict[str, object]:
         """Fail unless the service has every event. Only events that wait are worth a retry."""
-        for problem in tally.problems:
+        for problem in stats.problems:
             self.log.warning("%s", problem)
-        self.log.info("Lineage events: %s.", tally)
-        summary = " ".join([f"Lineage events: {tally}.", *tally.problems[:3]])
-        if tally.counts["spooled"] or tally.counts["lost"]:
+        self.log.info("Lineage events: %s.", stats)
+        summary = " ".join([f"Lineage events: {stats}.", *stats.problems[:3]])
+        if stats.counts["spooled"] or stats.counts["lost"]:
             raise ServiceError(summary, transient=True)
-        if tally.counts["invalid"] or (fail_on_refused and tally.counts["refused"]):
+        if stats.counts["invalid"] or (fail_on_refused and stats.counts["refused"]):
             raise InputError(summary)
-        return tally.as_dict()
+        return stats.as_dict()
 
 
 class DataplexReplayEventsOperator(_DeliveryOperator):
@@ -53,8 +53,8 @@ class DataplexReplayEventsOperator(_DeliveryOperator):
 
         with compat.task_errors():
             connection = self.get_hook(spool=self.spool).connection
-            tally = replay(connection, refused=self.retry_refused, everywhere=not self.spool, progress=self.log.info)
-            return self._conclude(tally, fail_on_refused=self.retry_refused)
+            stats = replay(connection, refused=self.retry_refused, everywhere=not self.spool, progress=self.log.info)
+            return self._conclude(stats, fail_on_refused=self.retry_refused)
 
 
 class DataplexEmitEventsOperator(_DeliveryOperator):
@@ -87,5 +87,5 @@ class DataplexEmitEventsOperator(_DeliveryOperator):
             paths = [
                 path_of(path, connection.settings.gcp_conn_id) for path in (self.paths if several else [self.paths])
             ]
-            tally = send_events(connection, read_events(paths), progress=self.log.info)
-            return self._conclude(tally, fail_on_refused=True)
+            stats = send_events(connection, read_events(paths), progress=self.log.info)
+            return self._conclude(stats, fail_on_refused=True)

@@ -112,7 +112,8 @@ class Folder:
             return deadline.run(operation, f"waiting for the disk of {self.where}")
         except OSError as error:
             remedy = f"Check its permissions and free space, or set {self._setting} to another folder."
-            raise ServiceError(f"Cannot {verb} the {self._setting} folder {self.where}: {error}.", remedy) from error
+            cause = f"Cannot {verb} the {self._setting} folder {self.where}: {error.strerror}."
+            raise ServiceError(cause, remedy) from error
 
     def _publish(self, name: str, data: bytes, move: Callable[[Path, Path], T], deadline: Deadline) -> T:
         """Write a draft, then ``move`` it to its name."""

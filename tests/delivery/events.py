@@ -9,6 +9,8 @@ from pathlib import Path
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.credentials import connect
 from airflow_dataplex_lineage.delivery.pending import pending_links
+from airflow_dataplex_lineage.delivery.prepare import prepare
+from airflow_dataplex_lineage.delivery.spool import Spool
 from airflow_dataplex_lineage.settings import Settings
 from airflow_dataplex_lineage.transport import DataplexLineageConfig, DataplexLineageTransport
 
@@ -38,6 +40,10 @@ def event(number=0, *, kind="COMPLETE", inputs=None, outputs=None, run_facets=No
     }
 
 
+def wide_event(inputs, outputs):
+    return event(inputs=[table(f"in{n}") for n in range(inputs)], outputs=[table(f"out{n}") for n in range(outputs)])
+
+
 def links(*numbers):
     return {(fqn(f"in{number}"), fqn(f"out{number}")) for number in numbers}
 
@@ -49,6 +55,15 @@ def transport(**settings):
 
 def connection(**settings):
     return connect(Settings.resolve(**settings))
+
+
+def fill(where, *events, **settings):
+    client = connection(**settings)
+    spool = Spool(str(where), client)
+    for each in events:
+        for entry in prepare(each, client.settings).entries:
+            spool.save(entry, Deadline(30))
+    return spool
 
 
 def pending(**settings):

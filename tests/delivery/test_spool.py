@@ -1,6 +1,7 @@
 """Replay, and what the audit learns from the spools."""
 
 import json
+import uuid
 from datetime import UTC, datetime
 
 import pytest
@@ -8,20 +9,11 @@ import pytest
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.delivery.message import Node, decode
 from airflow_dataplex_lineage.delivery.pending import backlog, pending_links
+from airflow_dataplex_lineage.delivery.places import default_folder
 from airflow_dataplex_lineage.delivery.prepare import prepare
-from airflow_dataplex_lineage.delivery.spool import Spool, default_folder
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.settings.sources import TRANSPORT_CLASS
-from tests.delivery.events import age, connection, event, fqn, links, pending, received, stored, table, transport
-
-
-def fill(where, *events, **settings):
-    client = connection(**settings)
-    spool = Spool(str(where), client)
-    for each in events:
-        for entry in prepare(each, client.settings).entries:
-            spool.save(entry, Deadline(30))
-    return spool
+from tests.delivery.events import age, connection, event, fill, fqn, links, pending, received, stored, table, transport
 
 
 def test_replay_sends_each_entry_to_its_own_project_and_location(lineage_emulator, spool, command, monkeypatch):
@@ -166,10 +158,38 @@ def test_a_spool_that_cannot_be_listed_is_an_error_with_a_remedy(lineage_emulato
     assert command("replay", "--spool", "gs://no-such-bucket/spool").status == 3
 
 
-def test_a_bucket_is_read_once_for_each_distinct_set_of_links(lineage_emulator, gcs):
-    fill("gs://test-bucket/s", *(event() | {"eventTime": f"2027-01-{day:02}T00:00:00Z"} for day in range(1, 11)))
-    assert pending(spool="gs://test-bucket/s") == links(0)
-    assert sum("alt=media" in url for _, url in gcs.calls) == 1
+def test_an_audit_reads_a_bucket_s_backlog_from_its_listing(lineage_emulator, gcs):
+    fill("gs://test-bucket/s", *map(event, range(60)))
+    gcs.calls.clear()
+    assert pending(spool="gs://test-bucket/s") == links(*range(60))
+    assert len(gcs.calls) == 2
+
+
+@pytest.mark.parametrize("damage", [b"", b"[]", b'{"format": 1, "summaries": ["[\\"x\\", [], []]"]}'])
+def test_entries_with_the_first_release_s_names_are_read_once_and_then_cached(lineage_emulator, gcs, command, damage):
+    objects = gcs.buckets["test-bucket"]
+    for number in range(20):
+        for day in (1, 2):
+            (entry,) = prepare(event(number) | {"eventTime": f"2027-01-0{day}T00:00Z"}, connection().settings).entries
+            objects[f"s/waiting/{entry.name}"] = entry.dump()
+    objects["s/waiting-summaries.json"] = damage
+    reads = []
+    for _ in range(2):
+        gcs.calls.clear()
+        found = list(pending_links(connection(spool="gs://test-bucket/s"), Deadline(30)))
+        assert {(link[:2], link.first_seen.day, link.last_seen.day) for link in found} == {
+            (pair, 1, 2) for pair in links(*range(20))
+        }
+        reads.append(sum("alt=media" in url for _, url in gcs.calls))
+    assert reads == [21, 1]
+    assert command("replay", "--spool", "gs://test-bucket/s").out == "40 sent\n"
+    assert pending(spool="gs://test-bucket/s") == set()
+
+
+def test_an_event_with_too_many_names_for_an_object_s_name_still_counts(lineage_emulator, gcs):
+    fill("gs://test-bucket/s", event(inputs=[table(uuid.uuid4().hex) for _ in range(100)]))
+    assert max(map(len, gcs.buckets["test-bucket"])) < 1024
+    assert len(pending(spool="gs://test-bucket/s")) == 100
 
 
 def test_the_backlog_counts_each_spool(lineage_emulator, spool):

@@ -15,14 +15,22 @@ import pytest
 from openlineage.client import OpenLineageClient, event_v2
 
 from airflow_dataplex_lineage.api.deadline import Deadline
-from airflow_dataplex_lineage.delivery.courier import Courier
+from airflow_dataplex_lineage.delivery import breaker
 from airflow_dataplex_lineage.delivery.pending import backlog
 from airflow_dataplex_lineage.delivery.prepare import prepare
+from airflow_dataplex_lineage.delivery.sender import EventSender
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.settings.sources import TRANSPORT_CLASS
-from tests.delivery.events import DAG_RUN, age, event, links, pending, received, stored, table, transport
+from tests.delivery.events import DAG_RUN, age, event, links, pending, received, stored, table, transport, wide_event
 
 SECRET = "marker-7f3a"
+
+
+@pytest.fixture(autouse=True)
+def long_pauses(monkeypatch):
+    """A pause then ends when a test ages it, and not because the machine was busy."""
+    monkeypatch.setattr(breaker, "_PAUSE_AFTER_ERROR", 30)
+    monkeypatch.setattr(breaker, "_PAUSE_AFTER_TIMEOUT", 30)
 
 
 def run_python(source, **environment):
@@ -383,7 +391,7 @@ def test_a_start_that_waited_for_its_end_follows_it_to_the_bucket(lineage_emulat
     if paused:
         sender.emit(event(1))
     start = prepare(event(kind="START", inputs=[], outputs=[]), sender.connection.settings).entries
-    Courier(sender.connection, Deadline(30)).hold(start)
+    EventSender(sender.connection, Deadline(30)).deliver(start, postpone=True)
     sender.emit(event())
     assert not stored(home / "dataplex_lineage" / "spool")
     assert backlog(sender.connection, Deadline(30))[-1].waiting == 2 + paused
@@ -397,3 +405,9 @@ def test_a_token_that_is_turned_down_is_replaced_once(lineage_emulator, tokens):
     sent = [call.headers["Authorization"] for call in lineage_emulator.requests]
     assert sent == ["Bearer token-1", "Bearer token-1", "Bearer token-2"]
     assert pending() == links(1)
+
+
+@pytest.mark.parametrize(("inputs", "outputs", "said"), [(0, 1, "0 links"), (1, 1, "1 link"), (40, 40, "1,600 links")])
+def test_the_log_line_says_how_many_links_the_event_held(lineage_emulator, logs, inputs, outputs, said):
+    transport().emit(wide_event(inputs, outputs))
+    assert logs[0][1].startswith(f"Dataplex lineage: COMPLETE event of shop.task0 ({said}): s")

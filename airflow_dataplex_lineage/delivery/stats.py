@@ -1,4 +1,4 @@
-"""Counts what became of events, and keeps a few words on what went wrong."""
+"""Counts what became of events, and keeps the first few problems."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ OUTCOMES: tuple[Outcome, ...] = ("sent", "spooled", "refused", "lost", "skipped"
 _MOST_PROBLEMS = 20
 
 
-class Tally:
+class DeliveryStats:
     """A thread-safe count. An event that had to be split counts once for each part.
 
     ``sent``: the service has it. ``spooled``: it waits. ``refused``: it is kept apart, with the reason.

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.tree import Tree
 
 from airflow_dataplex_lineage import report
-from airflow_dataplex_lineage.impact.result import Fields, FieldSource, Impact
+from airflow_dataplex_lineage.impact.result import Fields, FieldSource, Impact, TracedLink
 from benchmarks.harness import Row, print_table
 from tests.report.samples import ORDERS, trace_of, wide
 
@@ -59,7 +59,8 @@ def measure() -> Iterator[Row]:
 
 def _writers(impact: Impact) -> Writers:
     sources = [FieldSource(f"field_{i // 4}", c.name, "id", "copy", c.depth) for i, c in enumerate(impact.consumers)]
-    results = {"impact": impact, "trace": trace_of(impact), "fields": Fields(ORDERS, sources, True)}
+    links = [TracedLink(s.source_table, ORDERS, 1, s.source_field, s.field, s.dependency) for s in sources]
+    results = {"impact": impact, "trace": trace_of(impact), "fields": Fields(ORDERS, sources, True, links=links)}
     forms = {
         f"`{kind}` as {form}": partial(report.render, result, form)
         for kind, result in results.items()

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from airflow_dataplex_lineage.impact.result import Impact
 from airflow_dataplex_lineage.report import tables, wording
 from airflow_dataplex_lineage.report.model import Result, certain_first, counts
-from airflow_dataplex_lineage.report.tree import tree
 
 # Nothing can be escaped inside a code span, and chat tools act on <...> even there.
 _FITS_A_CODE_SPAN = re.compile(r"[^`|<>&\\]+")
@@ -25,7 +24,7 @@ def document(result: Result) -> str:
         blocks = [f"### {_verdict(result)}", _prose(wording.confidence(result)), _next(result)]
         blocks += [_section("Targets", wording.target_lines(result, _name)), *_tables(result), wording.left_out(result)]
     else:
-        blocks = [f"### {_prose(wording.title(result, tree(result)))}"]
+        blocks = [f"### {_prose(wording.title(result))}"]
         blocks += [f"**{wording.partial(result)}**" if result.gaps else "", _table(*tables.readable(result))]
     blocks += [_section(*section) for section in wording.sections(result, _name, _prose)]
     return "\n\n".join(filter(None, blocks)) + "\n"
@@ -94,4 +93,6 @@ def _name(text: str) -> str:
 
 
 def _prose(text: str) -> str:
+    if text.isalnum() or not text:  # Most cells are a word or a number.
+        return text
     return html.escape(_MARKUP.sub(r"\\\g<0>", wording.plain(text)), quote=False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from typing import Any
 
 from airflow_dataplex_lineage.impact.result import Fields, FieldSource, Impact, Trace, TracedLink
@@ -36,7 +37,7 @@ def to_csv(result: Result) -> str:
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
     writer.writerow(header)
-    writer.writerows(map(_cell, row) for row in rows)
+    writer.writerows([_cell(value) if value else "" if value == () else value for value in row] for row in rows)
     return output.getvalue()
 
 
@@ -85,10 +86,10 @@ def reads_by_name(impact: Impact) -> dict[str, list[str]]:
 def _impact_rows(impact: Impact) -> Iterator[dict[str, Any]]:
     verdicts, reads = target_verdicts(impact), reads_by_name(impact)
     for target, consumers in consumers_by_target(impact).items():
-        own = {"target_verdict": verdicts[target].value, "consumers": [consumer.name for consumer in consumers]}
+        own = {"target_verdict": verdicts[target].value, "consumers": tuple(consumer.name for consumer in consumers)}
         yield {"role": "target", "name": target.name, "depth": 0, "columns": target.column, **own}
     for consumer in certain_first(impact):
-        columns = list(map(wording.column_use, consumer.columns))
+        columns = tuple(map(wording.column_use, consumer.columns))
         yield consumer._asdict() | {"role": "consumer", "columns": columns, "reads": reads.get(consumer.name)}
     for node in impact.set_aside:
         yield node._asdict() | {"role": "set_aside", "note": node.reason, "reads": reads.get(node.name)}
@@ -97,13 +98,13 @@ def _impact_rows(impact: Impact) -> Iterator[dict[str, Any]]:
 
 
 def _cell(value: Any) -> Any:
-    if not value:
-        return 0 if value == 0 else None
-    if isinstance(value, list | tuple):
+    if isinstance(value, datetime):
+        return jsonable(value)
+    if isinstance(value, (list, tuple)):
         more = [f"and {len(value) - _NAMES_IN_A_CELL:,} more"] * (len(value) > _NAMES_IN_A_CELL)
         value = "; ".join([*value[:_NAMES_IN_A_CELL], *more])
     if not isinstance(value, str):
-        return jsonable(value)
+        return value
     text = wording.plain(value)
     # A spreadsheet would run these as formulas. A leading apostrophe is its own mark for text.
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

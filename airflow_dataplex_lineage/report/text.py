@@ -23,7 +23,7 @@ _COLOURS = {"blocked": "red", "unknown": "yellow", "clear": "green"}
 
 def lines(result: Result, form: str = "text") -> Iterator[Line]:
     """Lay out a result. ``links`` gives a trace as a table."""
-    nodes = tree(result)
+    nodes = [] if isinstance(result, Fields) else tree(result)
     if isinstance(result, Impact):
         yield from _verdict(result)
         yield from _section("Targets", wording.target_lines(result, plain))

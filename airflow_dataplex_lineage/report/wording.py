@@ -28,7 +28,7 @@ from airflow_dataplex_lineage.report.model import (
     cut,
     target_verdicts,
 )
-from airflow_dataplex_lineage.report.tree import Node, reached
+from airflow_dataplex_lineage.report.tree import Node, reached, tree
 
 Escape = Callable[[str], str]
 _NAMED = 3
@@ -61,7 +61,7 @@ def number(count: int, noun: str) -> str:
 
 def when(time: datetime) -> str:
     """Return a time for people to read."""
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+    return f"{time.astimezone(UTC).isoformat(' ')[:16]} UTC"  # Several times as fast as strftime.
 
 
 def headline(impact: Impact) -> str:
@@ -159,12 +159,12 @@ def subject(result: Result) -> str:
     return _some([str(target) for target in targets[:_NAMED]], total) or "this step's targets"
 
 
-def title(result: Trace | Fields, nodes: list[Node]) -> str:
-    """Say what a trace or a field search shows."""
+def title(result: Trace | Fields, nodes: list[Node] | None = None) -> str:
+    """Say what a trace or a field search shows. Pass its ``tree`` if you have built it."""
     if isinstance(result, Fields):
         what = "Origins" if result.to_origin else "Sources"
         return f"{what} of {number(len({source.field for source in result.sources}), 'field')} of {subject(result)}"
-    size = f"{number(len(reached(nodes)), 'node')}, {number(len(result.links), 'link')}"
+    size = f"{number(len(reached(nodes or tree(result))), 'node')}, {number(len(result.links), 'link')}"
     return f"{result.direction.capitalize()} of {subject(result)}: {size}"
 
 

@@ -214,6 +214,8 @@ SECRET_PLACES = [
     "jdbc:teradata://db/DATABASE=shop,{key}={word}",
     "jdbc:db2://db:50000/shop:{key}={word};",
     "jdbc:hive2://db:10000/shop;{key}={word}?a=b#c={word}",
+    "db:6379,{key}={word},ssl=true",
+    "user=u {key}={word} dbname=db",
     "Server=db;UID=u;{key}={{{secret}}}",
     'Data Source=tcp:db,1433; User ID=u; {key}="{secret}"',
     "{key}={word};Driver={{ODBC Driver 18}};Server=db",
@@ -236,7 +238,15 @@ def test_a_secret_is_dropped_whatever_it_is_called_or_holds(place, key, marks):
 
 @pytest.mark.parametrize(
     "text",
-    ["pkg:pypi/x@1.0", "git@example.com:team/repo", "sftp://h:22/inbox/a@b.csv", "https://h/dt=1/f", "set a=1; b=2"],
+    [
+        "pkg:pypi/x@1.0",
+        "git@example.com:team/repo",
+        "sftp://h:22/inbox/a@b.csv",
+        "https://h/dt=1/f",
+        "set a=1; b=2",
+        "job:v1 by me@example.com",
+        "year=2027;month=1",
+    ],
 )
 def test_text_without_credentials_is_left_alone(text):
     assert names.redact_text(text) == text
@@ -290,3 +300,8 @@ def test_a_reader_node_names_its_job(namespace, dag, task):
     found = names.reading_job(names.ReadingJob(namespace, f"{dag}.{task}", dag).fqn)
     assert (found.namespace, found.dag_id, found.task_id) == (namespace, dag, task)
     assert names.reading_job(f"custom:{dag}") is None
+
+
+@pytest.mark.parametrize("name", ["C# report = final", "Select orders from last week", "Sales (select few)"])
+def test_a_custom_name_that_resembles_a_query_or_a_url_is_kept(name):
+    assert names.sendable_dataset("custom", name).name == name

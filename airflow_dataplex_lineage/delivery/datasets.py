@@ -17,8 +17,6 @@ from airflow_dataplex_lineage.settings import Settings
 
 _MAX_COLUMN_NAME = 500
 _MAX_TRANSFORMATIONS = 10
-# A JDBC source that is a query, or a table with an alias or a join. Spark puts the database and a dot before it.
-_QUERY = r"(?is)([\w$-]++\.)??(\(.*\b(?:select|join)\b.*|(?:select|with)\s.*\bfrom\b.*|[\w.\"]++\s.*\bjoin\s.*\bon\s.*)"
 
 
 class Datasets(NamedTuple):
@@ -80,11 +78,11 @@ class _Reader:
     def _tables(self, namespace: str, name: str) -> list[Dataset]:
         """Return the dataset that a name stands for, or the tables of the query that it holds."""
         found = [name]
-        if query := _as_query(namespace, name):
+        if query := names.split_query(namespace, name):
             from airflow_dataplex_lineage.sql.statement_tables import source_tables  # Rare, and a fork pays for it.
 
-            tables = source_tables(query[2], names.scheme_of(namespace))
-            found = [f"{query[1] or ''}{table}" if table.count(".") < 2 else table for table in tables] or found
+            tables = source_tables(query[1], names.scheme_of(namespace))
+            found = [f"{query[0]}{table}" if table.count(".") < 2 else table for table in tables] or found
         return [self._table(namespace, name) for name in found]
 
     def _table(self, namespace: str, name: str) -> Dataset:
@@ -146,7 +144,7 @@ class _Reader:
         self, declared: list[Node], inputs: dict[str, Node], output: Node, namespace: str, name: str
     ) -> list[Dataset]:
         """Find the tables that a column facet means. Parsers write a name as the SQL has it, which is often short."""
-        if not name or _as_query(namespace, name):  # A query's columns are not those of its tables.
+        if not name or names.split_query(namespace, name):  # A query's columns are not those of its tables.
             return []
         (table,) = self._resolve(namespace, name)
         if table.fqn in inputs or table.fqn == output.fqn or names.is_file_store(namespace):
@@ -167,11 +165,6 @@ class _Reader:
         if table.namespace == output.dataset["namespace"] != "custom" and table.name.count(".") + 1 < len(full):
             return [self._table(table.namespace, ".".join([*full[: -table.name.count(".") - 1], table.name]))]
         return [table]
-
-
-def _as_query(namespace: str, name: str) -> re.Match[str] | None:
-    could_be_sql = "(" in name or len(name.split(maxsplit=3)) > 3
-    return re.fullmatch(_QUERY, name.strip()) if could_be_sql and not names.is_file_store(namespace) else None
 
 
 def _server(table: Dataset) -> str:

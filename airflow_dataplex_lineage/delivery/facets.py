@@ -94,6 +94,12 @@ def short_text(value: object) -> str:
     return shorten(redact_text(text(value)), MAX_FQN_LENGTH)
 
 
+def producer(event: object) -> str:
+    """Return the URI of an event's producer, without credentials."""
+    given = text(get_path(event, "producer"))
+    return short_text(given if given.startswith("pkg:") else redact_namespace(given)) or PRODUCER
+
+
 def job_type(event: object, field: str = "jobType") -> str:
     """Return a field of an event's ``jobType`` facet in upper case: ``TASK``, ``AIRFLOW``, ``STREAMING``."""
     return text(get_path(event, "job", "facets", "jobType", field)).upper()

@@ -193,7 +193,7 @@ def _head(event: object, settings: Settings) -> Json:
     return {
         "eventType": event_type,
         "eventTime": _time(text(get_path(event, "eventTime"))),
-        "producer": facets.short_text(get_path(event, "producer")) or facets.PRODUCER,
+        "producer": facets.producer(event),
         "schemaURL": SCHEMA_URL,
         "run": {"runId": run_id, "facets": run_facets},
         "job": job | {"facets": job_facets},

@@ -15,7 +15,7 @@ from airflow_dataplex_lineage.names.bigquery import (
 )
 from airflow_dataplex_lineage.names.fields import field_path
 from airflow_dataplex_lineage.names.fqn import MAX_FQN_LENGTH, PREFIXES, build_fqn, parse_fqn, quote
-from airflow_dataplex_lineage.names.normalization import is_file_store, name_parts, scheme_of
+from airflow_dataplex_lineage.names.normalization import is_file_store, name_parts, scheme_of, split_query
 from airflow_dataplex_lineage.names.openlineage import Dataset, sendable_dataset, service_fqn
 from airflow_dataplex_lineage.names.readers import ReadingJob, reading_job
 from airflow_dataplex_lineage.names.redaction import redact_namespace, redact_text
@@ -57,6 +57,7 @@ __all__ = [
     "service_fqn",
     "shard_family",
     "spellings",
+    "split_query",
     "split_table_id",
     "synonyms",
     "tidy_title",

@@ -44,6 +44,23 @@ def is_file_store(namespace: str) -> bool:
     return scheme_of(namespace) in _FILE_STORES
 
 
+def split_query(namespace: str, name: str) -> tuple[str, str] | None:
+    """If a dataset is named by a query, return the ``database.`` that Spark puts before it, if any, and the SQL.
+
+    A JDBC source may be a subquery, a whole query, or tables with a ``JOIN``.
+    """
+    if not ("(" in name or len(name.split(maxsplit=3)) > 3) or is_file_store(namespace):
+        return None
+    database = re.match(r"[\w$-]++\.(?=\()|", name)
+    sql = name[database.end() if database else 0 :].strip()
+    code = re.sub(r"(?s)^(?:\s|--[^\n]*+|/\*.*?\*/)++", "", sql)
+    words = set(re.findall(r"\w++", code.lower()))
+    is_query = bool(re.match(r"(?i)\([(\s]*+(?:select|with|from|values)\b|\(\s*+(?:/\*|--)", code))
+    if not is_query and (scheme_of(namespace) in (*DATABASES, "bigquery") or namespace.startswith("jdbc:")):
+        is_query = words >= {"select", "from"} or ("join" in words and not words.isdisjoint(("on", "using")))
+    return (database[0] if database else "", sql) if is_query else None
+
+
 def normalize(namespace: str, name: str) -> tuple[str, str]:
     """Return a dataset's standard namespace and name. Those of an unknown system stay as they are."""
     scheme, (_, is_url, rest) = scheme_of(namespace), namespace.partition("://")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.names.bigquery import split_table_id
 from airflow_dataplex_lineage.names.fqn import MAX_FQN_LENGTH, build_fqn, parse_fqn
-from airflow_dataplex_lineage.names.normalization import is_file_store, normalize
+from airflow_dataplex_lineage.names.normalization import is_file_store, normalize, split_query
 from airflow_dataplex_lineage.names.redaction import redact_namespace, redact_path
 
 
@@ -84,8 +84,6 @@ _SYSTEMS: dict[str, tuple[str, str, _Split]] = {
     "trino": ("trino", _HOST, _dotted(3)),
     "wasbs": ("abs", _AZURE, _path),
 }
-# Spark names a JDBC source after its query, which may hold values.
-_QUERY = re.compile(r"(?:^|(?<=\.))(?:\([(\s]*+(?:select|with)\s|select\s(?=.*['(])).*", re.IGNORECASE | re.DOTALL)
 
 
 def service_fqn(namespace: str, name: str) -> str | None:
@@ -139,9 +137,9 @@ def sendable_dataset(namespace: str, name: str, aliases: Mapping[str, str] | Non
     """
     aliases = aliases or {}
     exact_alias = aliases.get(namespace) or _renamed(redact_namespace(namespace), aliases)
-    if not is_file_store(namespace):
-        name = _QUERY.sub(lambda query: f"query-{_digest(query[0])}", name)
-    name = redact_path(name, is_file=is_file_store(namespace))
+    if query := split_query(namespace, name):  # Its text may hold values.
+        name = f"{query[0]}query-{_digest(query[1])}"
+    name = redact_path(name, is_file=is_file_store(namespace), is_web=namespace.startswith("http"))
     namespace, name = normalize(redact_namespace(exact_alias or namespace), name)
     if not exact_alias and (alias := _renamed(namespace, aliases)):  # Now that the database is out of the namespace.
         namespace, name = normalize(redact_namespace(alias), name)

@@ -11,6 +11,8 @@ import re
 _SERVER_KEYS = {"server", "servername", "host", "hostname", "datasource", "address", "addr", "dsn", "driver"}
 _SERVER_KEYS |= {"account", "accountname", "endpoint", "bootstrapservers"}
 DATABASE_KEYS = {"database", "databasename", "dbname", "db", "initialcatalog", "servicename", "sid"}
+# Any one of these shows that a text is a connection string.
+_CONNECTION_KEYS = _SERVER_KEYS | DATABASE_KEYS | {"uid", "user", "userid", "username"}
 _IDENTIFYING = _SERVER_KEYS | DATABASE_KEYS
 _IDENTIFYING |= {"port", "portnumber", "instance", "instancename", "catalog", "schema", "currentschema", "table"}
 _IDENTIFYING |= {"project", "projectid", "dataset", "region", "entitypath", "id", "gid", "sheet"}
@@ -22,12 +24,17 @@ _AZURE_CONTAINER = r"[a-z0-9$-]++@(?=[\w-]++\.(?:dfs|blob)\.)"
 _KEY = r"[A-Za-z_][\w.%-]{0,80}+"
 _QUOTED = r"""\{(?:[^}]|\}\})*+\}?|"(?:[^"]|"")*+"?|'(?:[^'\\]|\\.|'')*+'?"""
 _FIRST_PROPERTY = rf"[?;#]|[/:,&( ]{_KEY}="
+# `user:password@host:port`, `user/password@host:port`, `user:password@tcp(host)` or `host:port,key=value`
+_NO_SCHEME = r"(?s)(?!pkg:)[\w.%-]++(?:[:/].*@(?:[\w.-]++:\d|tcp\()|:\S*@[A-Za-z][\w.-]*+(?:/|$)|:\d++\S*=)"
 # Only a key that follows one of these separators starts a new property. Anything else is still part of a value.
 _SEPARATORS = (";", "&", "()", ",", r"\s")
 
 
 def redact_namespace(text: str) -> str:
     """Redact text that names a server: a URL, a JDBC URL, ``user:password@host`` or a connection string."""
+    if text.startswith("{"):  # A connection's extras, as JSON or as a printed dict.
+        pairs = re.findall(rf"""["']({_KEY})["']\s*+:\s*+["']?([\w.:-]++)""", text)
+        return _identifying(";".join(map("=".join, pairs)))
     if not any(mark in text for mark in "@=?;#") and text.count(":") < 3:
         return text
     scheme = re.match(rf"{_SCHEME}|(?:jdbc:)?oracle:\w++:(?=.*@)|jdbc:\w++:|odbc:|", text)
@@ -46,25 +53,32 @@ def redact_text(text: str) -> str:
     """Redact a name or any other text. It changes only if it is a connection string, or holds a URL."""
     if "=" in text and "://" not in text.partition("=")[0]:
         keys = [key_name(key) for key, _ in properties(text)]
-        if len(keys) > 1 and not _SERVER_KEYS.isdisjoint(keys) and re.match(rf"(?:\w++:)?{_KEY}(?: \w++)? *+=", text):
+        if (
+            len(keys) > 1
+            and not _CONNECTION_KEYS.isdisjoint(keys)
+            and re.match(rf"(?:\w++:)?{_KEY}(?: \w++)? *+=", text)
+        ):
             return _identifying(text)
     if "://" in text or "jdbc:" in text:
         # A text that is one URL is taken whole, since its password or properties may hold a space.
         body = r".*" if re.match(rf"{_SCHEME}|jdbc:", text) else r"""[^\s'"]*+"""
         return re.sub(rf"(?s)(?<![\w+.-])(?:{_SCHEME}|jdbc:){body}", lambda url: _redact_url(url[0]), text)
-    return re.sub(r"^(?!pkg:)[\w.%-]++:.*@(?=[A-Za-z]|\d++\.\d++\.\d++\.\d)", "", text) if "@" in text else text
+    return redact_namespace(text) if ("@" in text or "=" in text) and re.match(_NO_SCHEME, text) else text
 
 
-def redact_path(path: str, *, is_file: bool) -> str:
+def redact_path(path: str, *, is_file: bool, is_web: bool) -> str:
     """Redact a dataset's name, which may end in a query such as a signed URL's.
 
     :param is_file: The name is an object's key, where ``;``, ``=`` and ``@`` are ordinary characters.
+    :param is_web: The name is the path of an HTTP URL, where ``?`` always starts a query.
     """
     if not is_file or "://" in path:
         path = redact_text(path)
+    if is_web:
+        return _without_properties(path, "[?;#]")
     if "=" not in path or "://" in path:
         return path
-    return _without_properties(path, rf"\?(?={_KEY}=)" if is_file else rf"[?#]|(?<!^);(?={_KEY}=)(?!.*/)")
+    return _without_properties(path, rf"\?(?={_KEY}=)" if is_file else rf"[?#;](?={_KEY}=)")
 
 
 def properties(text: str) -> list[tuple[str, str]]:
@@ -100,9 +114,9 @@ def _without_login(text: str, *, in_path: bool) -> str:
         hosts = re.compile(rf"(?://)?{_HOST}(?:,{_HOST})*+(?=[/?;#]|:\w++$|\Z)").match(text, start)
         if hosts:
             path = re.split(rf"[?;&,/:]{_KEY}=", text[hosts.end() :], maxsplit=1)[0]
-            if not re.search("(?<!/)@", path) or (in_path and not start and path.startswith("/")):
-                # With no `@` after it, `user:password` in place of a host is not followed by a port number.
-                return text[start:] if start or not re.fullmatch(r"[^:]*:\D\w*", text) else hosts[0]
+            is_path = in_path and not start and path.startswith("/") and not re.search(r"@[\w.-]++:\d", path)
+            if is_path or not re.search("(?<!/)@", path):
+                return text[start:]
     return text[starts[-1] :]
 
 

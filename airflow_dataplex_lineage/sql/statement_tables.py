@@ -13,6 +13,9 @@ from openlineage_sql import parse
 
 #: Longer SQL is not read, so that it cannot delay a task.
 MAX_CHARACTERS = 1_000_000
+# The parser recurses once for each operator of a chain, and crashes the process when its stack overflows.
+_MAX_OPERATORS = 1000
+_OPERATOR = r"(?i)[-+*/%|&^<>=~\[:]|\b(?:and|x?or|union|except|intersect|is|in|i?like|between|at|collate)\b"
 _DIALECTS = {"bigquery", "databricks", "hive", "mssql", "mysql", "postgres", "redshift", "snowflake", "sqlite"}
 _COMMENT = r"--[^\n]*+|/\*.*?(?:\*/|\Z)"
 _STATEMENT = rf"""(?s)(?:\s|{_COMMENT})*+((?:{_COMMENT}|'[^']*+'|"[^"]*+"|`[^`]*+`|[^;])*+)(?:;|\Z)"""
@@ -71,7 +74,7 @@ def source_tables(source: str, system: str) -> list[str]:
     if system in ("postgres", "redshift"):  # They fold names that are not quoted.
         source = re.sub(r'"[^"]*+"|([^"]++)', lambda part: part[0].lower() if part[1] else part[0], source)
     parsed = _parse(f"select * from {source}", system) or _parse(source, system)
-    if parsed and parsed.in_tables:
+    if parsed:
         return [table.qualified_name for table in parsed.in_tables]
     code = re.sub(rf"(?s){_COMMENT}|'[^']*+'?", " ", source)
     table = rf"{_PART}(?:\.{_PART})*+"
@@ -81,6 +84,8 @@ def source_tables(source: str, system: str) -> list[str]:
 
 def _parse(text: str, system: str) -> Any:
     """Return the parser's result, or ``None`` if it failed."""
+    if len(text) > _MAX_OPERATORS and len(re.findall(_OPERATOR, text)) > _MAX_OPERATORS:
+        return None
     try:
         parsed = parse([text], system if system in _DIALECTS else "generic")
     except (RuntimeError, ValueError):

@@ -167,6 +167,7 @@ def test_a_chain_continues_through_an_outputs_other_name(send, consumers):
         (POSTGRES, "(with c as (select * from shop.public.orders where x = 'SECRET') select * from c) as q"),
         (f"{POSTGRES}/shop", "select id, 'SECRET' from \"orders\""),
         (f"{POSTGRES}/shop", "(select 'SECRET' from public.orders where ${CONDITIONS} !!) t"),
+        (f"{POSTGRES}/shop", "/* nightly */ (select 'SECRET' from orders) t"),
         (f"{POSTGRES}/shop", "public.orders"),
         (f"{POSTGRES}/shop", "orders"),
         (f"{POSTGRES}/shop", "shop.public.orders"),
@@ -239,6 +240,11 @@ def test_a_dataset_that_no_statement_accounts_for_keeps_its_links(send):
 def test_a_merged_event_is_split_by_its_own_sql(send, sql, expected):
     events = [step(kind, "a b", "x y", job_facets={"sql": {"query": sql}}) for kind in ("START", "COMPLETE")]
     assert send(*events) == pairs(expected)
+
+
+def test_sql_that_would_overflow_the_parsers_stack_keeps_every_link(send):
+    sql = f"insert into x select {'1 + ' * 100_000} 1 from a; insert into y select * from b"
+    assert send(step("COMPLETE", "a b", "x y", job_facets={"sql": {"query": sql}})) == pairs("a>x a>y b>x b>y")
 
 
 # Readers

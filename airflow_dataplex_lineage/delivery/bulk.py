@@ -36,7 +36,7 @@ _FAILURES_IN_AN_OUTAGE = 8
 
 
 def send_events(connection: Connection, events: Iterable[object], *, progress: Progress | None = None) -> DeliveryStats:
-    """Prepare, save and send events: OpenLineage objects, dicts or :class:`Found`. A bad one costs only itself."""
+    """Prepare, save and send events: objects, dicts or :class:`LocatedEvent`. A bad one costs only itself."""
     connection.settings.home()
     with _SenderPool(connection, progress) as senders:
         for where, (entries, problems) in prepare_all(events, connection.settings):

@@ -1,6 +1,6 @@
 """The ``column_links`` setting: an event's column lineage, written again as the service's own column links.
 
-They travel in entries of their own, after the event's, so whatever becomes of them costs no table link.
+They are sent in separate requests after the event, so a failure here never loses a table link.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from airflow_dataplex_lineage.delivery.serialization import encode
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.names import field_path
 
-# Few enough calls for one `send_timeout`, since an entry that is cut short starts again from its first link.
+# An entry must fit in one `send_timeout`, because an interrupted one starts again from its first link.
 _LINKS_PER_ENTRY = 300
 
 
@@ -31,18 +31,18 @@ def entries(event: Entry, outputs: Sequence[Node]) -> Iterator[Entry]:
     links = native.distinct(link for output in outputs for link in _links(output))
     for start in range(0, len(links), _LINKS_PER_ENTRY):
         body = encode([link[:5] for link in links[start : start + _LINKS_PER_ENTRY]])
-        # As an ending, it is sent after its run's START. The table links are the event's, so it lists none.
+        # `ends_run` makes it follow the run's START. It lists no table links, since the event has those.
         yield event._replace(kind=COLUMN_LINKS, ends_run=True, sources=(), targets=(), body=body)
 
 
 def _links(output: Node) -> Iterator[Link]:
     named = [link for link in output.columns if link.input_field["field"] not in ("", "*")]
     feeding = [(link, link.column, _dependency(link.input_field)) for link in named if link.column]
-    # A filter or a join key bears on every column. Past the limit, the first columns stand for the rest.
+    # A filter or a join key affects every column. Past the limit, it is linked to the first columns only.
     columns = dict.fromkeys(link.column for link in output.columns if link.column)
     filters = [link for link in named if link.column is None]
-    bearing = ((link, column, TRANSFORM) for column in columns for link in filters)
-    for link, column, dependency in [*feeding, *itertools.islice(bearing, max(MAX_COLUMN_LINKS, len(filters)))]:
+    filtering = ((link, column, TRANSFORM) for column in columns for link in filters)
+    for link, column, dependency in [*feeding, *itertools.islice(filtering, max(MAX_COLUMN_LINKS, len(filters)))]:
         fields = field_path(link.input_field["field"]), field_path(column)
         yield Link(link.source, output.fqn, *fields, dependency)
 

@@ -1,4 +1,4 @@
-"""Chooses the facets to send: those that the service uses, cut down to the fields that it reads, and those opted in."""
+"""Chooses the facets to send: the fields that the service stores, and any facet in the ``facets`` setting."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _SCHEMAS = {
     "symlinks": ("1-0-1", "SymlinksDatasetFacet"),
 }
 # facet: the fields that pass
-_USED = {
+_STORED_FIELDS = {
     "processing_engine": ("name", "version", "openlineageAdapterVersion"),
     "spark_version": ("spark-version", "openlineage-spark-version"),
     "gcp_composer_run": ("dagRunId",),
@@ -43,7 +43,7 @@ _SPARK_PROPERTIES = (
     *("spark.session.id", "spark.session.uuid"),
 )
 _ENVELOPE = ("_producer", "_schemaURL")
-#: We build these ourselves, with names that the service takes. Opting in does not bring back the originals.
+#: These are always rebuilt with valid names, even if the ``facets`` setting lists them.
 REBUILT = frozenset({"parent", "parentRun", "gcp_lineage", "columnLineage", "symlinks"})
 
 
@@ -59,7 +59,7 @@ def opted_in(facets: object, globs: Sequence[str]) -> Json:
     found = {}
     for key, value in as_mapping(facets).items() if globs else ():
         if key not in REBUILT and any(fnmatch.fnmatchcase(text(key), glob) for glob in globs):
-            with contextlib.suppress(Exception):  # It may hold any object at all, and must not cost the event.
+            with contextlib.suppress(Exception):  # A facet that cannot be read must not stop the event.
                 found[text(key)] = _redacted(to_json(value))
     return {key: value for key, value in found.items() if isinstance(value, dict)}
 
@@ -74,9 +74,9 @@ def _redacted(value: Any, key: str = "") -> Any:
     return value
 
 
-def used(facets: object) -> Json:
+def stored_by_service(facets: object) -> Json:
     """Copy the run or job facets that the service stores."""
-    found = {key: _only(as_mapping(facets).get(key), fields) for key, fields in _USED.items()}
+    found = {key: _only(as_mapping(facets).get(key), fields) for key, fields in _STORED_FIELDS.items()}
     spark = as_mapping(facets).get(_SPARK)
     if properties := _only(get_path(spark, _SPARK), _SPARK_PROPERTIES):
         found[_SPARK] = {**_only(spark, _ENVELOPE), _SPARK: properties}
@@ -106,7 +106,7 @@ def job_type(event: object, field: str = "jobType") -> str:
 
 
 def shorten(name: str, most: int) -> str:
-    """Cut a long name to one that is stable, and distinct from others that start alike."""
+    """Cut a name to ``most`` characters, ending in a digest so that different names stay different."""
     if len(name) <= most:
         return name
     return f"{name[: most - 17]}-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
@@ -151,7 +151,7 @@ def _reference(given: object) -> Json | None:
 
 
 def display_name(wanted: str) -> str:
-    """Return the nearest name that the service takes for a process or a run."""
+    """Replace the characters that the service refuses in the display name of a process or a run."""
     return shorten(re.sub(r"[^\w :&.-]", "_", unicodedata.normalize("NFC", wanted)), MAX_DISPLAY_NAME)
 
 

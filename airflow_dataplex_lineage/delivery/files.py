@@ -1,4 +1,4 @@
-"""Reads events from files as other tools write them, one event at a time, however large the file."""
+"""Reads events from files as other tools write them, one at a time, so that memory use stays flat."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ import zlib
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
-from airflow_dataplex_lineage.delivery.prepare import Found
+from airflow_dataplex_lineage.delivery.prepare import LocatedEvent
 from airflow_dataplex_lineage.errors import InputError
 
-#: Characters in one event. The service takes 5 MB, after we have shed the facets that it does not use.
+#: Characters in one event. The service takes 5 MB, once unused facets are dropped.
 MAX_EVENT_SIZE = 64 * 2**20
 _CHUNK = 2**18
 # OpenLineage's file transport writes names with no ending of their own, so a folder's files are chosen by exclusion.
@@ -32,7 +32,7 @@ _OPENING = re.compile(r'\{\s*"\w+"')
 _ADVICE = "Give OpenLineage events as JSON, a JSON array or JSON Lines, in UTF-8."
 
 
-def read_events(paths: Iterable[Any]) -> Iterator[Found]:
+def read_events(paths: Iterable[Any]) -> Iterator[LocatedEvent]:
     """Yield each event, or an ``InputError`` in its place, with its file and line.
 
     :param paths: Files and folders, as ``Path`` or ``ObjectStoragePath``. ``"-"`` is standard input.
@@ -41,10 +41,10 @@ def read_events(paths: Iterable[Any]) -> Iterator[Found]:
         try:
             files = list(_files(path)) if path != "-" and path.is_dir() else [path]
         except OSError as error:
-            yield Found(str(path), InputError(f"Cannot list it: {error.strerror or error}. Check the path."))
+            yield LocatedEvent(str(path), InputError(f"Cannot list it: {error.strerror or error}. Check the path."))
             continue
         if not files:
-            yield Found(str(path), InputError("The folder holds no event files. Check the path."))
+            yield LocatedEvent(str(path), InputError("The folder holds no event files. Check the path."))
         for file in files:
             yield from _read_file(file, may_be_empty=file is not path or path == "-")
 
@@ -57,25 +57,27 @@ def _files(folder: Any) -> Iterator[Any]:
             yield from _files(path) if path.is_dir() else [path]
 
 
-def _read_file(path: Any, *, may_be_empty: bool) -> Iterator[Found]:
+def _read_file(path: Any, *, may_be_empty: bool) -> Iterator[LocatedEvent]:
     name = "standard input" if path == "-" else str(path)
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else path.open("rb") as raw:
-            source: Any = _Borrowed(gzip.GzipFile(fileobj=raw) if name.endswith(".gz") else raw)
+            source: Any = _RawStream(gzip.GzipFile(fileobj=raw) if name.endswith(".gz") else raw)
             stream = io.BufferedReader(source)
             if not (may_be_empty or stream.peek(1).strip()):
-                yield Found(name, InputError("The file is empty, as a failed export leaves it. Export it again."))
-            # Bytes that are no text survive decoding, so that they cost only the event that holds them.
+                yield LocatedEvent(
+                    name, InputError("The file is empty, as a failed export leaves it. Export it again.")
+                )
+            # Invalid bytes survive decoding, so that only the event that holds them is refused.
             text = io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)[:4]), "surrogateescape")
             for line, event in _Scanner(text).events():
-                yield Found(f"{name}, line {line}", event)
+                yield LocatedEvent(f"{name}, line {line}", event)
     except (OSError, EOFError, UnicodeError, zlib.error) as error:
         cause = "there is no such file" if isinstance(error, FileNotFoundError) else getattr(error, "strerror", None)
-        yield Found(name, InputError(f"Cannot read it: {cause or error}. Check the path and the file."))
+        yield LocatedEvent(name, InputError(f"Cannot read it: {cause or error}. Check the path and the file."))
 
 
-class _Borrowed(io.RawIOBase):
-    """A stream as ``io`` wants it. Airflow's file objects only have ``read``, and standard input must stay open."""
+class _RawStream(io.RawIOBase):
+    """Adapts a file object for ``io``, and never closes it. Airflow's file objects only have ``read``."""
 
     def __init__(self, stream: Any) -> None:
         self._stream = stream
@@ -90,7 +92,7 @@ class _Borrowed(io.RawIOBase):
 
 
 class _Scanner:
-    """Walks the outer layer of a JSON text, and leaves each event to the standard decoder."""
+    """Finds each event in a JSON text, and skips to the next one after an error, which ``json`` cannot do."""
 
     def __init__(self, stream: IO[str]) -> None:
         self._stream = stream
@@ -119,10 +121,10 @@ class _Scanner:
             yield self._line, InputError("The file ends inside an array, so events may be missing. Export it again.")
 
     def _leave_wrapper(self) -> None:
-        """Pass what follows the events, such as their count."""
+        """Skip the members after the ``events`` array, such as ``totalCount``."""
         if len(self._text) - self._at < _CHUNK:
             self._more()
-        with contextlib.suppress(ValueError, RecursionError):  # It is then reported as what it is.
+        with contextlib.suppress(ValueError, RecursionError):  # `events` then reports the bad text.
             while member := _MEMBER.match(self._text, self._at):
                 self._advance(self._decode(self._text, member.end())[1])
         if self._skip_gap() and self._text[self._at] == "}":
@@ -155,7 +157,7 @@ class _Scanner:
             return line, value
 
     def _recover(self, cause: str) -> InputError:
-        """Go on at the next line that opens an object no deeper than the broken one, or at one that opens alike."""
+        """Skip to the next object that is indented no more than the broken one, or has the same first key."""
         indent = min(16, self._at - self._text.rfind("\n", 0, self._at) - 1)
         opening = _OPENING.match(self._text, self._at)
         alike = rf"|[^:\[\s]\s{{0,20}}(?={re.escape(opening[0])})" if opening else ""
@@ -168,7 +170,7 @@ class _Scanner:
         return InputError(f"{cause} {_ADVICE}")
 
     def _skip_gap(self) -> bool:
-        """Move to the next token, with enough text after it to tell a wrapper. Return false at the end."""
+        """Move to the next token, and read far enough to recognise a wrapper object. Return false at the end."""
         while True:
             gap = _GAP.match(self._text, self._at)
             self._advance(gap.end() if gap else self._at)
@@ -180,7 +182,7 @@ class _Scanner:
         self._at = to
 
     def _more(self) -> bool:
-        """Read on, doubling what is held so that a large event is decoded only a few times."""
+        """Double the buffer, so that a large event is decoded only a few times."""
         more = self._stream.read(max(_CHUNK, len(self._text) - self._at))
         kept = max(0, self._at - 32)  # The start of the line tells an event's indentation.
         self._text, self._at = self._text[kept:] + more, self._at - kept

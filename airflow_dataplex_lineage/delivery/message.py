@@ -1,4 +1,4 @@
-"""An event as the service will take it, and how to cut one that is too large without losing a link."""
+"""A request to the service, and how to split one that exceeds the service's limits without losing a link."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class ColumnLink(NamedTuple):
     source: str
     """The FQN of the input."""
     column: str | None
-    """The output's column, or ``None`` for an input that bears on every row, as a filter does."""
+    """The output's column, or ``None`` for an input that affects every column, such as a filter."""
     input_field: Json
 
 
@@ -35,7 +35,7 @@ class Node(NamedTuple):
 
     fqn: str
     dataset: Json
-    """What goes on the wire, column lineage aside."""
+    """The OpenLineage dataset to send, without its column lineage."""
     columns: Sequence[ColumnLink] = ()
     aliases: Sequence[Dataset] = ()
     """Its other names, from the ``symlinks`` facet."""
@@ -66,7 +66,7 @@ class Message(NamedTuple):
         return self._replace(inputs=inputs, outputs=outputs)
 
     def entry(self) -> Entry:
-        """Encode it."""
+        """Encode it as a spool entry."""
         head = self.head
         datasets = {"inputs": [node.dataset for node in self.inputs], "outputs": list(map(_output, self.outputs))}
         return Entry(
@@ -111,19 +111,19 @@ def decode(entry: Entry) -> Message:
     return Message(entry.parent, head, inputs, outputs)
 
 
-def fit(message: Message) -> Iterator[Entry]:
+def split_to_limits(message: Message) -> Iterator[Entry]:
     """Yield entries within every limit. Between them they have exactly the message's links, and its column links."""
-    for tile in _tiles(message):
+    for tile in _table_slices(message):
         for part in _column_slices(tile, MAX_COLUMN_LINKS):
-            yield from _small_enough(part)
+            yield from _within_size(part)
 
 
 def _chunks(items: Sequence[Any], size: int) -> list[Sequence[Any]]:
     return [items[start : start + size] for start in range(0, len(items) or 1, size)]
 
 
-def _tiles(message: Message) -> Iterator[Message]:
-    """Cover inputs x outputs with few rectangles."""
+def _table_slices(message: Message) -> Iterator[Message]:
+    """Split inputs and outputs so that no part has more than ``MAX_TABLE_LINKS`` links."""
     height = max(1, min(len(message.inputs), len(message.outputs), MAX_TABLE_LINKS))
     width = MAX_TABLE_LINKS // height
     if len(message.inputs) > len(message.outputs):
@@ -134,7 +134,7 @@ def _tiles(message: Message) -> Iterator[Message]:
 
 
 def _column_slices(message: Message, size: int) -> Iterator[Message]:
-    """Past its limit the service skips every column link, so the rest follow in events of their own."""
+    """Split off the column links past ``size``. The service skips all of them in an event with too many."""
     links = [(node.fqn, link) for node in message.outputs for link in node.columns]
     for index, chunk in enumerate(_chunks(links, size)):
         columns: dict[str, list[ColumnLink]] = {}
@@ -146,20 +146,20 @@ def _column_slices(message: Message, size: int) -> Iterator[Message]:
         yield message._replace(inputs=inputs, outputs=[n._replace(columns=columns.get(n.fqn, ())) for n in outputs])
 
 
-def _small_enough(message: Message) -> Iterator[Entry]:
+def _within_size(message: Message) -> Iterator[Entry]:
     entry = message.entry()
     if len(entry.body) > MAX_BYTES:
-        message = _shed(message, len(entry.body) - MAX_BYTES)
+        message = _drop_large_facets(message, len(entry.body) - MAX_BYTES)
         entry = message.entry()
     if len(entry.body) <= MAX_BYTES:
         yield entry
         return
     for half in _halves(message):
-        yield from _small_enough(half)
+        yield from _within_size(half)
 
 
-def _shed(message: Message, excess: int) -> Message:
-    """Drop the largest facets until ``excess`` bytes are gone, or only those that place the event are left."""
+def _drop_large_facets(message: Message, excess: int) -> Message:
+    """Drop the largest facets until ``excess`` bytes are gone, keeping those that name the process."""
     head = message.head | {key: dict(message.head[key]) for key in ("run", "job")}
     inputs = [node._replace(dataset=dict(node.dataset)) for node in message.inputs]
     outputs = [node._replace(dataset=dict(node.dataset)) for node in message.outputs]
@@ -176,7 +176,7 @@ def _shed(message: Message, excess: int) -> Message:
 
 
 def _halves(message: Message) -> list[Message]:
-    """Every name has a bounded length, so halving ends long before one link is left."""
+    """Split a message in two. Names are limited in length, so repeated halving always makes it fit."""
     inputs, outputs = message.inputs, message.outputs
     columns = sum(len(node.columns) for node in outputs)
     if columns > max(len(inputs), len(outputs)):

@@ -14,7 +14,7 @@ from airflow_dataplex_lineage.delivery.datasets import read_datasets
 from airflow_dataplex_lineage.delivery.entry import Entry
 from airflow_dataplex_lineage.delivery.facets import Json
 from airflow_dataplex_lineage.delivery.linking import Group, group_links, reader_of, to_record
-from airflow_dataplex_lineage.delivery.message import ENDINGS, Message, fit
+from airflow_dataplex_lineage.delivery.message import ENDINGS, Message, split_to_limits
 from airflow_dataplex_lineage.delivery.run_log import BufferedRunLog, Record, RunLog
 from airflow_dataplex_lineage.delivery.serialization import get_path, text
 from airflow_dataplex_lineage.errors import InputError
@@ -22,14 +22,14 @@ from airflow_dataplex_lineage.names import is_query_result
 from airflow_dataplex_lineage.settings import Settings
 
 SCHEMA_URL = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/RunEvent"
-#: An event with more inputs x outputs would use a whole minute's quota, and is no real lineage.
+#: An event with more inputs x outputs would use a whole minute's quota, and is surely a mistake.
 MAX_LINKS = 1_000_000
 _EVENT_TYPES = ("START", "RUNNING", "COMPLETE", "ABORT", "FAIL", "OTHER")
 # Datasets and column links in the events that `prepare_all` holds back at one time.
 _MAX_HELD = 20_000
 
 
-class Found(NamedTuple):
+class LocatedEvent(NamedTuple):
     """An event from a file, or the ``InputError`` that reading it gave, with its place for messages."""
 
     where: str
@@ -63,7 +63,7 @@ def prepare_all(events: Iterable[object], settings: Settings) -> Iterator[tuple[
     held: deque[tuple[str, _RunEvent]] = deque()
     size = 0
     for number, item in enumerate(events, 1):
-        where, event = item if isinstance(item, Found) else (f"Event {number}", item)
+        where, event = item if isinstance(item, LocatedEvent) else (f"Event {number}", item)
         try:
             if isinstance(event, InputError):
                 raise event
@@ -151,7 +151,7 @@ class _RunEvent:
             messages = [*(running.between(*group) for group in groups), message(self._head, (), ())]
         else:
             messages = [message(self._head, (), ()).between(*group) for group in groups]
-        entries = [entry for one in messages for entry in fit(one)]
+        entries = [entry for one in messages for entry in split_to_limits(one)]
         outputs = [node for one in messages for node in one.outputs if node.columns]
         if self._settings.column_links and outputs:
             from airflow_dataplex_lineage.delivery import column_links  # Off by default, and a fork pays for it.
@@ -185,8 +185,8 @@ def _head(event: object, settings: Settings) -> Json:
         raise InputError(f"Unknown eventType {event_type[:40]!r}. Choose from: {', '.join(_EVENT_TYPES)}.")
     of_run, of_job = get_path(event, "run", "facets"), get_path(event, "job", "facets")
     run_facets, job_facets = facets.composer(of_run)
-    run_facets |= facets.used(of_run) | facets.opted_in(of_run, settings.facets)
-    job_facets |= facets.used(of_job) | facets.opted_in(of_job, settings.facets)
+    run_facets |= facets.stored_by_service(of_run) | facets.opted_in(of_run, settings.facets)
+    job_facets |= facets.stored_by_service(of_job) | facets.opted_in(of_job, settings.facets)
     if parent := facets.parent(event):
         run_facets["parent"] = parent
     job_facets["gcp_lineage"] = facets.gcp_lineage(get_path(of_job, "gcp_lineage"), parent["job"] if parent else job)

@@ -1,4 +1,4 @@
-"""Reads OpenLineage's classes and plain dicts alike, and turns whatever a facet holds into JSON."""
+"""Reads values from an event, whether it is a dict or an OpenLineage object, and converts them to JSON."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def encode(value: object) -> bytes:
 
 
 def to_json(value: Any, within: tuple[int, ...] = ()) -> Any:
-    """Copy any value into what JSON can hold. The copy does not vary between processes, so neither do request ids."""
+    """Copy any value as JSON types. Every process gets the same copy, which request ids depend on."""
     if isinstance(value, enum.Enum):
         value = value.value
     if value is None or isinstance(value, bool):

@@ -1,4 +1,4 @@
-"""A local Data Lineage API. It follows Google's contract, and where that is silent, the least helpful reading."""
+"""A local Data Lineage API. Where Google documents nothing, it does whatever is hardest on a caller."""
 
 from typing import TYPE_CHECKING
 

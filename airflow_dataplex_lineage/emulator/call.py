@@ -1,4 +1,4 @@
-"""One call to the API, as the methods see it."""
+"""The parsed request that each API method receives."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from airflow_dataplex_lineage.emulator.faults import Faults
 from airflow_dataplex_lineage.emulator.store import Store
-from airflow_dataplex_lineage.emulator.wire import Json, Refusal, encode
+from airflow_dataplex_lineage.emulator.wire import ApiError, Json, encode
 
 T = TypeVar("T")
 _MAX_PAGE_SIZE = 100
@@ -18,7 +18,7 @@ _MAX_PAGE_SIZE = 100
 
 @dataclasses.dataclass(frozen=True)
 class Call:
-    """A request that has passed the faults, with the store that answers it."""
+    """A request that no configured fault stopped, with the store to answer it from."""
 
     store: Store
     faults: Faults
@@ -49,7 +49,7 @@ class Call:
         signature = f"{zlib.crc32(encode([self.path, criteria]).encode()):08x}"
         token = re.fullmatch(r"(\w{8})-([0-9]{1,18})-([0-9]{1,18})", request.get("pageToken") or f"{signature}-0-0")
         if not token or token[1] != signature:
-            raise Refusal("The page token is not valid, or belongs to a request with other parameters.")
+            raise ApiError("The page token is not valid, or belongs to a request with other parameters.")
         number, after = int(token[2]), int(token[3])
         size = min(request.get("pageSize") or default_size, self.faults.page_limit or _MAX_PAGE_SIZE, _MAX_PAGE_SIZE)
         if self.faults.page_limit and number % 3 == 0:

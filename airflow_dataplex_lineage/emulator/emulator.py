@@ -1,4 +1,4 @@
-"""The emulator as its users hold it: start, stop, seed and inspect, in Python or over ``/emulator/``."""
+"""The public ``Emulator``: start, stop, seed and inspect it, from Python or under ``/emulator/``."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from typing import Any, Self
 
 from airflow_dataplex_lineage.emulator import messages, searches, seeding, wire
 from airflow_dataplex_lineage.emulator.faults import Faults
-from airflow_dataplex_lineage.emulator.server import Pause, Reply, Request, Server
+from airflow_dataplex_lineage.emulator.server import Reply, Request, Server, Sleep
 from airflow_dataplex_lineage.emulator.service import Service
 from airflow_dataplex_lineage.emulator.store import Store
-from airflow_dataplex_lineage.emulator.wire import Json, Refusal
+from airflow_dataplex_lineage.emulator.wire import ApiError, Json
 from airflow_dataplex_lineage.errors import InputError
 
 _LONGEST_ADVANCE = timedelta(days=36_500)
@@ -97,8 +97,8 @@ class Emulator(Service):
             raise InputError(f"The time {when} has no zone. Give it one, such as tzinfo=UTC.")
         try:
             scope = f"projects/{messages.project(project)}/locations/{messages.location(location)}"
-        except Refusal as refusal:
-            raise InputError(str(refusal)) from None
+        except ApiError as error:
+            raise InputError(str(error)) from None
         moment = wire.format_time(when) if when else self._store.time_ago()
         seeding.record(self._store, scope, process, moment, seeding.event_links(pairs, project, dependency))
 
@@ -124,14 +124,14 @@ class Emulator(Service):
         with self._store.transaction():
             return self._store.link_ends(searches.retained(self._store, self.faults), location)
 
-    def _route(self, request: Request, pause: Pause) -> Reply:
+    def _route(self, request: Request, sleep: Sleep) -> Reply:
         control = _CONTROLS.get(f"{request.verb} {request.path}")
         if not control:
-            return self._answer(request, pause)
+            return self._answer(request, sleep)
         try:
             return Reply.of(control(self, wire.decode(request.body)))
-        except (Refusal, InputError, UnicodeEncodeError) as error:
-            return Reply.of(Refusal(str(error)))
+        except (ApiError, InputError, UnicodeEncodeError) as error:
+            return Reply.of(ApiError(str(error)))
 
 
 def _stats(emulator: Emulator, body: Json) -> Json:
@@ -163,7 +163,7 @@ def _advance(emulator: Emulator, body: Json) -> Json:
     try:
         by = timedelta(seconds=body["seconds"])
     except (KeyError, TypeError, OverflowError):
-        raise Refusal('Send a number of seconds, such as {"seconds": 60}.') from None
+        raise ApiError('Send a number of seconds, such as {"seconds": 60}.') from None
     emulator.advance(by)
     return {}
 

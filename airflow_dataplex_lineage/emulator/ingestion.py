@@ -10,8 +10,8 @@ from airflow_dataplex_lineage import names
 from airflow_dataplex_lineage.emulator import messages
 from airflow_dataplex_lineage.emulator.call import Call
 from airflow_dataplex_lineage.emulator.wire import (
+    ApiError,
     Json,
-    Refusal,
     encode,
     enum,
     open_object,
@@ -51,7 +51,7 @@ def _dataset_fqn(value: Any) -> str:
     dataset = _NAMED(value)
     fqn = names.service_fqn(dataset["namespace"], dataset["name"])
     if fqn is None:
-        raise Refusal(f"Unrecognized input: namespace {dataset['namespace'][:200]!r}, name {dataset['name'][:200]!r}.")
+        raise ApiError(f"Unrecognized input: namespace {dataset['namespace'][:200]!r}, name {dataset['name'][:200]!r}.")
     return messages.stored_fqn(fqn)
 
 
@@ -85,7 +85,7 @@ def digest(*parts: object) -> str:
 
 def process_run_event(call: Call) -> Json:
     event = _RUN_EVENT(call.body)
-    owner = _owner(call, event)
+    owner = _root_run(call, event)
     process = f"{call.scope}/processes/{digest(owner['job']['namespace'], owner['job']['name'])}"
     run = f"{process}/runs/{digest(owner['run']['runId'])}"
     is_own = owner["run"]["runId"] == event["run"]["runId"]
@@ -95,8 +95,8 @@ def process_run_event(call: Call) -> Json:
     return {"process": process, "run": run} | ({"lineageEvents": lineage_events} if lineage_events else {})
 
 
-def _owner(call: Call, event: Json) -> Json:
-    """Return the job and run that an event folds into: its furthest known ancestor's, or else its own."""
+def _root_run(call: Call, event: Json) -> Json:
+    """Return the job and run to file an event under: those of its oldest known ancestor, or else its own."""
     parent = event["run"].get("facets", {}).get("parent")
     if not parent:
         return event
@@ -123,7 +123,7 @@ def _update_process(call: Call, name: str, job: Json, event: Json, is_own: bool)
 
 
 def _update_run(call: Call, name: str, run_id: str, event: Json, is_own: bool) -> None:
-    """Go by event time, so that the order of arrival does not matter. A child does not end its parent's run."""
+    """Update a run by event time, whatever the order of arrival. A child does not end its parent's run."""
     moment = event["eventTime"]
     run = call.store.get(name) or {"name": name, "displayName": run_id, "startTime": moment, "state": "STARTED"}
     run["startTime"] = min(run["startTime"], moment)

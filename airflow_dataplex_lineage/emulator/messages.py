@@ -7,8 +7,8 @@ from typing import Any
 
 from airflow_dataplex_lineage import names
 from airflow_dataplex_lineage.emulator.wire import (
+    ApiError,
     Json,
-    Refusal,
     count,
     enum,
     flag,
@@ -38,7 +38,7 @@ DEPENDENCY_TYPES = {"DEPENDENCY_TYPE_UNSPECIFIED": 0, "EXACT_COPY": 1, "OTHER": 
 
 
 def location(value: Any) -> str:
-    """Check the shape only, since Google's list of locations grows."""
+    """Check only the form of a location id, since Google's list of locations grows."""
     require(re.fullmatch(r"[a-z][a-z0-9-]{0,62}", text(value)), f"{value[:100]!r} is not a lower-case location id.")
     return str(value)
 
@@ -51,9 +51,9 @@ def project(value: Any) -> str:
 
 def _searched_fqn(value: Any) -> str:
     if len(text(value)) > names.MAX_FQN_LENGTH:
-        raise Refusal(f"A fully qualified name has at most {names.MAX_FQN_LENGTH} characters.")
+        raise ApiError(f"A fully qualified name has at most {names.MAX_FQN_LENGTH} characters.")
     if "\0" in value:
-        raise Refusal("A fully qualified name cannot hold a NUL character.")
+        raise ApiError("A fully qualified name cannot hold a NUL character.")
     return str(value)
 
 
@@ -61,7 +61,7 @@ def stored_fqn(value: Any) -> str:
     try:
         names.parse_fqn(_searched_fqn(value))
     except InputError as error:
-        raise Refusal(f"Unrecognized FQN. {error}") from None
+        raise ApiError(f"Unrecognized FQN. {error}") from None
     return str(value)
 
 
@@ -71,7 +71,7 @@ def _field_name(value: Any) -> str:
 
 
 def display_name(value: Any) -> str:
-    """Let a slash through: the service has been seen to take one on creation, and to refuse it on update."""
+    """Check a display name. A slash passes, as the service has been seen to refuse one only on update."""
     require(
         len(text(value)) <= DISPLAY_NAME_LENGTH and re.fullmatch(r"[\w :&./-]*", value),
         f"A display name has at most {DISPLAY_NAME_LENGTH} letters, digits, spaces and characters of _-:&.",
@@ -90,7 +90,7 @@ def _request_id(value: Any) -> str:
 
 
 def check_origin(origin: Json, project_id: str, location_id: str) -> None:
-    """Any origin but a custom one must name a resource in the project and location of the call."""
+    """Check that an origin other than ``CUSTOM`` names a resource in the project and location of the call."""
     if origin.get("sourceType", "CUSTOM") in ("CUSTOM", "SOURCE_TYPE_UNSPECIFIED"):
         return
     match = re.search(r"(?:^|/)projects/([^/]+)/(?:locations|regions)/([^/]+)", origin.get("name", ""))

@@ -8,7 +8,7 @@ import uuid
 
 from airflow_dataplex_lineage.emulator import messages
 from airflow_dataplex_lineage.emulator.call import Call
-from airflow_dataplex_lineage.emulator.wire import Json, Refusal, require
+from airflow_dataplex_lineage.emulator.wire import ApiError, Json, require
 
 _READERS = {"processes": messages.PROCESS, "runs": messages.RUN, "lineageEvents": messages.LINEAGE_EVENT}
 _ID = re.compile(r"[A-Za-z0-9_:.-]{1,200}")
@@ -19,7 +19,7 @@ def create(call: Call) -> Json:
     resource["name"] = resource.get("name") or f"{call.path}/{uuid.uuid4()}"
     _check_new_name(call, resource["name"], call.path)
     if call.store.get(resource["name"]):
-        raise Refusal(f"{resource['name']} already exists.", 409)
+        raise ApiError(f"{resource['name']} already exists.", 409)
     if call.path.endswith("/lineageEvents"):
         resource["links"] = _kept_links(call, resource.get("links", []))
         call.store.put_event(resource)
@@ -85,7 +85,7 @@ def cancel_operation(call: Call) -> Json:
 
 
 def render(call: Call, resource: Json) -> Json:
-    """Respell a stored resource's enums, in place, as the caller asked."""
+    """Write a stored resource's enums as names or numbers, as the caller asked. This changes it in place."""
     holders = [
         (resource, "state", messages.RUN_STATES),
         (resource.get("origin", {}), "sourceType", messages.SOURCE_TYPES),
@@ -111,7 +111,7 @@ def _read(call: Call, collection: str) -> Json:
 def _existing(call: Call, name: str) -> Json:
     if resource := call.store.get(name):
         return resource
-    raise Refusal(f"{name} was not found.", 404)
+    raise ApiError(f"{name} was not found.", 404)
 
 
 def _check_owner(call: Call, collection: str) -> None:

@@ -1,4 +1,4 @@
-"""Links put straight into the store, past the API and its faults."""
+"""Writes test links straight into the store, so that no API limit or fault applies to them."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ from email.message import Message
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote
 
-from airflow_dataplex_lineage.emulator.wire import Refusal, encode
+from airflow_dataplex_lineage.emulator.wire import ApiError, encode
 
 _MAX_BODY_BYTES = 256 * 2**20  # Room to seed a million links in one request.
 
@@ -43,14 +43,14 @@ class Reply(NamedTuple):
 
     @classmethod
     def of(cls, value: object) -> Reply:
-        """Answer with a JSON value, or with a :class:`Refusal`."""
-        if isinstance(value, Refusal):
+        """Answer with a JSON value, or with a :class:`ApiError`."""
+        if isinstance(value, ApiError):
             return cls(value.status, encode(value.body()).encode())
         return cls(200, encode(value).encode())
 
 
 #: Sleeps for some seconds, then tells whether the client is still there. If the server stops, the call ends.
-Pause = Callable[[float], bool]
+Sleep = Callable[[float], bool]
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):
@@ -63,11 +63,11 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             body = self._body()
         except ValueError:
             self.close_connection = True
-            self._send(Reply.of(Refusal(f"Send at most {_MAX_BODY_BYTES} bytes, with a Content-Length or in chunks.")))
+            self._send(Reply.of(ApiError(f"Send at most {_MAX_BODY_BYTES} bytes, with a Content-Length or in chunks.")))
             return
         path, _, query = self.path.partition("?")
         request = Request(self.command, unquote(path), dict(parse_qsl(query)), self.headers, body)
-        self._send(self.server.answer(request, self._pause))
+        self._send(self.server.answer(request, self._sleep))
 
     do_GET = do_POST = do_PATCH = do_PUT = do_DELETE = _serve
 
@@ -100,7 +100,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         if reply.cut_at != 0:
             self.wfile.write(head.encode() + reply.body[: reply.cut_at])
 
-    def _pause(self, seconds: float) -> bool:
+    def _sleep(self, seconds: float) -> bool:
         if self.server.stopping.wait(seconds):
             raise ConnectionAbortedError
         self.connection.setblocking(False)
@@ -122,7 +122,7 @@ class Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 1024
 
-    def __init__(self, address: tuple[str, int], answer: Callable[[Request, Pause], Reply]) -> None:
+    def __init__(self, address: tuple[str, int], answer: Callable[[Request, Sleep], Reply]) -> None:
         super().__init__(address, _Handler)
         self.answer = answer
         self.stopping = threading.Event()
@@ -156,5 +156,5 @@ class Server(socketserver.ThreadingTCPServer):
         super().shutdown_request(request)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        if not isinstance(sys.exception(), OSError):  # A client that hangs up is no news.
+        if not isinstance(sys.exception(), OSError):  # A client that disconnects is not an error.
             super().handle_error(request, client_address)

@@ -1,4 +1,4 @@
-"""The API's front: finds the method, lets the faults act, and applies the call once."""
+"""Routes a request to its API method, injects the configured faults, and ignores a repeated request id."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 from airflow_dataplex_lineage.emulator import ingestion, messages, resources, searches, wire
 from airflow_dataplex_lineage.emulator.call import Call
 from airflow_dataplex_lineage.emulator.faults import Faults
-from airflow_dataplex_lineage.emulator.server import Pause, Reply, Request
+from airflow_dataplex_lineage.emulator.server import Reply, Request, Sleep
 from airflow_dataplex_lineage.emulator.store import Store
-from airflow_dataplex_lineage.emulator.wire import Refusal
+from airflow_dataplex_lineage.emulator.wire import ApiError
 
 _MAX_MESSAGE_BYTES = 5_000_000
 _KEPT_REQUESTS = 10_000
@@ -92,74 +92,74 @@ class Service:
         self.accepted_events = 0
         self._store = store
         self._lock = threading.Lock()
-        self._dice: dict[int, random.Random] = {}
+        self._generators: dict[int, random.Random] = {}
         self._recent_calls: dict[tuple[str, ...], collections.deque[float]] = collections.defaultdict(collections.deque)
 
-    def _answer(self, request: Request, pause: Pause) -> Reply:
+    def _answer(self, request: Request, sleep: Sleep) -> Reply:
         url = _URL.fullmatch(request.path)
         shape = url and re.sub(r"(/[^/]+)/[^/]+", r"\1/*", url["rest"] or "") + (url["action"] or "")
         method = _METHODS.get(f"{request.verb} {shape}")
         if not (url and method):
-            return self._counted(Reply.of(Refusal("Method not found.", 404)))
+            return self._counted(Reply.of(ApiError("Method not found.", 404)))
         request.method = method.name
         with self._lock:
             self.calls[method.name] += 1
             if self.record:
                 self.requests.append(request)
         while self.faults.hang:
-            if not pause(_HANG_POLL_SECONDS):
+            if not sleep(_HANG_POLL_SECONDS):
                 return _NO_REPLY
         if self.faults.latency:
-            pause(self.faults.latency)  # A slow call is applied even if its caller has given up.
+            sleep(self.faults.latency)  # A slow call is applied even if its caller has given up.
         reply = self._counted(self._reply(method, url, request))
-        return _NO_REPLY if self._happens(self.faults.lost_reply_rate) else reply
+        return _NO_REPLY if self._by_chance(self.faults.lost_reply_rate) else reply
 
     def _counted(self, reply: Reply) -> Reply:
         with self._lock:
             self.statuses[reply.status] += 1
         return reply
 
-    def _roll(self) -> float:
-        if self.faults.seed not in self._dice:
-            self._dice = {self.faults.seed: random.Random(self.faults.seed)}
-        return next(iter(self._dice.values())).random()
+    def _random(self) -> float:
+        if self.faults.seed not in self._generators:
+            self._generators = {self.faults.seed: random.Random(self.faults.seed)}
+        return next(iter(self._generators.values())).random()
 
-    def _happens(self, rate: float) -> bool:
-        return rate > 0 and self._roll() < rate
+    def _by_chance(self, rate: float) -> bool:
+        return rate > 0 and self._random() < rate
 
     def _reply(self, method: _Method, url: re.Match[str], request: Request) -> Reply:
         try:
-            self._admit(method, messages.project(url["project"]), messages.location(url["location"]))
+            self._raise_configured_faults(method, messages.project(url["project"]), messages.location(url["location"]))
             call = self._read(url, request)
             result = wire.apply_mask(self._apply_once(method, call), call.mask)
-        except Refusal as refusal:
-            return Reply.of(refusal)
+        except ApiError as error:
+            return Reply.of(error)
         except UnicodeEncodeError:
-            return Reply.of(Refusal("A string is not valid UTF-8."))
+            return Reply.of(ApiError("A string is not valid UTF-8."))
         except Exception as error:
             logging.getLogger(__name__).exception("The emulator failed on %s.", method.name)
-            return Reply.of(Refusal(f"The emulator failed: {error!r}", 500))
-        if isinstance(result, list) and self._happens(self.faults.broken_stream_rate):
+            return Reply.of(ApiError(f"The emulator failed: {error!r}", 500))
+        if isinstance(result, list) and self._by_chance(self.faults.broken_stream_rate):
             return self._broken_stream(result)
         return Reply.of(result)
 
-    def _admit(self, method: _Method, project: str, location: str) -> None:
+    def _raise_configured_faults(self, method: _Method, project: str, location: str) -> None:
         faults = self.faults
         streams = method.name == "SearchLineageStreaming"
         if streams and faults.no_streaming:
-            raise Refusal("Method not found.", 404)
-        if self._happens(faults.error_rate):
-            raise Refusal("The emulator failed this call on purpose.", faults.error_status)
+            raise ApiError("Method not found.", 404)
+        if self._by_chance(faults.error_rate):
+            raise ApiError("The emulator failed this call on purpose.", faults.error_status)
         if faults.disabled_reason:
             what = "Data Lineage API" if faults.disabled_reason == "SERVICE_DISABLED" else "Lineage ingestion"
             message = f"{what} is disabled in project {project}."
-            raise Refusal(message, 403, faults.disabled_reason, consumer=f"projects/{project}")
+            raise ApiError(message, 403, faults.disabled_reason, consumer=f"projects/{project}")
         if project in faults.denied_projects or method.name in faults.denied_methods:
             permission = f"datalineage.{method.permission}"
             message = f"Permission '{permission}' denied on resource 'projects/{project}' (or it may not exist)."
-            raise Refusal(message, 403, "IAM_PERMISSION_DENIED", permission=permission)
+            raise ApiError(message, 403, "IAM_PERMISSION_DENIED", permission=permission)
         if location in faults.unreachable_locations and not streams:
-            raise Refusal(f"The service is currently unavailable in {location}.", 503)
+            raise ApiError(f"The service is currently unavailable in {location}.", 503)
         if faults.quota or faults.quota_per_minute is not None:
             self._charge_quota(project, location, method.bucket)
 
@@ -173,7 +173,7 @@ class Service:
                 recent.popleft()
             if len(recent) >= limit:
                 message = f"Quota exceeded for '{bucket} requests per minute' in {location} for project {project}."
-                raise Refusal(message, 429, "RATE_LIMIT_EXCEEDED", quota_limit_value=str(limit))
+                raise ApiError(message, 429, "RATE_LIMIT_EXCEEDED", quota_limit_value=str(limit))
             recent.append(now)
 
     def _read(self, url: re.Match[str], request: Request) -> Call:
@@ -210,8 +210,8 @@ class Service:
     def _broken_stream(self, chunks: list[wire.Json]) -> Reply:
         """Send the first half of the chunks, then an error, a cut connection or an array that is never closed."""
         sent = chunks[: len(chunks) // 2]
-        way = int(self._roll() * 3)
+        way = int(self._random() * 3)
         if way == 0:
-            return Reply.of([*sent, Refusal("The stream was interrupted.", 503).body()])
+            return Reply.of([*sent, ApiError("The stream was interrupted.", 503).body()])
         unclosed = Reply.of(sent).body[:-1]
         return Reply(200, unclosed) if way == 1 else Reply.of(chunks)._replace(cut_at=len(unclosed))

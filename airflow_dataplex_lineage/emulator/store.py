@@ -1,4 +1,4 @@
-"""The SQLite database: named resources, the links between entities, and which event saw which link."""
+"""The SQLite database: named resources, links, and "sightings", which say which event recorded which link."""
 
 from __future__ import annotations
 
@@ -57,8 +57,8 @@ _LINK_COLUMNS = """
 Link = Sequence[Any]
 
 
-class View(NamedTuple):
-    """Which sightings of a link count. An empty field is no condition."""
+class LinkFilter(NamedTuple):
+    """Conditions on the events that recorded a link. An empty field sets no condition."""
 
     arrived_by: float | None = None
     ended_since: str = ""
@@ -129,7 +129,7 @@ class Store:
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
-        """Hold the database, cleared of what has expired. An exception undoes every write."""
+        """Lock the database and delete expired lineage. An exception rolls back every write."""
         with self._lock:
             if self.now() >= self._purge_due:
                 self._purge()
@@ -202,12 +202,14 @@ class Store:
             sightings,
         )
 
-    def link_page(self, view: View, location: str, end: str, entity: Json, after: int, limit: int) -> list[Link]:
+    def link_page(
+        self, link_filter: LinkFilter, location: str, end: str, entity: Json, after: int, limit: int
+    ) -> list[Link]:
         """Return, in order of id, the links whose ``end`` ("source" or "target") is exactly this entity.
 
         Each row ends with three more columns: the project, and the times of the first and the latest event.
         """
-        conditions, values = view.where()
+        conditions, values = link_filter.where()
         values |= {"fqn": entity["fullyQualifiedName"], "field": field_key(entity), "location": location}
         return self._db.execute(
             f"SELECT {_LINK_COLUMNS.format(conditions)}, project, min(start_time), max(end_time) "
@@ -217,10 +219,10 @@ class Store:
         ).fetchall()
 
     def links_from(
-        self, view: View, location: str, end: str, fqns: Sequence[str], field: str | None, limit: int
+        self, link_filter: LinkFilter, location: str, end: str, fqns: Sequence[str], field: str | None, limit: int
     ) -> list[Link]:
         """Return up to ``limit`` links whose ``end`` is this field of one of the names. ``None`` is any column."""
-        conditions, values = view.where()
+        conditions, values = link_filter.where()
         # All the links come back in one row: Python gives up its interpreter lock for each row that it fetches.
         (found,) = self._db.execute(
             f"SELECT group_concat(row) FROM (SELECT json_array({_LINK_COLUMNS.format(conditions)}) AS row "
@@ -231,9 +233,9 @@ class Store:
         ).fetchone()
         return list(json.loads(f"[{found or ''}]"))
 
-    def link_ends(self, view: View, location: str | None) -> list[tuple[str, str, str, str]]:
+    def link_ends(self, link_filter: LinkFilter, location: str | None) -> list[tuple[str, str, str, str]]:
         """Return the source, source field, target and target field of every link."""
-        conditions, values = view.where()
+        conditions, values = link_filter.where()
         return self._db.execute(
             "SELECT source, source_field, target, target_field FROM links "
             "WHERE location = coalesce(:location, location) "
@@ -241,9 +243,9 @@ class Store:
             values | {"location": location},
         ).fetchall()
 
-    def link_processes(self, view: View, link_id: int, location: str) -> list[tuple[int, str, str, str]]:
+    def link_processes(self, link_filter: LinkFilter, link_id: int, location: str) -> list[tuple[int, str, str, str]]:
         """Return the id and name of each process that saw a link, with the first and last time that it did."""
-        conditions, values = view.where()
+        conditions, values = link_filter.where()
         return self._db.execute(
             "SELECT process, name, min(start_time), max(end_time) FROM links CROSS JOIN sightings ON link = links.id "
             f"JOIN resources ON resources.id = process WHERE links.id = :id AND location = :location{conditions} "

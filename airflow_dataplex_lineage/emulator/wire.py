@@ -28,7 +28,7 @@ _STATUS_NAMES = {
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]\d\d:\d\d)")
 
 
-class Refusal(Exception):
+class ApiError(Exception):
     """A call that ends in an error status. A ``reason`` and its metadata become the ``ErrorInfo``."""
 
     def __init__(self, message: str, status: int = 400, reason: str = "", **metadata: str) -> None:
@@ -49,7 +49,7 @@ class Refusal(Exception):
 def require(condition: object, message: str) -> None:
     """Refuse the call as ``INVALID_ARGUMENT`` unless the condition holds."""
     if not condition:
-        raise Refusal(message)
+        raise ApiError(message)
 
 
 encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
@@ -60,7 +60,7 @@ def decode(body: bytes) -> Json:
     try:
         return struct(json.loads(body.decode() or "{}", parse_constant=int))  # `int` refuses NaN, as Google does.
     except (ValueError, RecursionError) as error:
-        raise Refusal(f"Invalid JSON payload received. {error}") from None
+        raise ApiError(f"Invalid JSON payload received. {error}") from None
 
 
 def camel(name: str) -> str:
@@ -77,13 +77,13 @@ def format_time(moment: datetime) -> str:
 
 def text(value: Any) -> str:
     if not isinstance(value, str):
-        raise Refusal("Expected a string.")
+        raise ApiError("Expected a string.")
     return value
 
 
 def struct(value: Any) -> Json:
     if not isinstance(value, dict):
-        raise Refusal("Expected an object.")
+        raise ApiError("Expected an object.")
     return value
 
 
@@ -102,7 +102,7 @@ def timestamp(value: Any) -> str:
     try:
         return format_time(datetime.fromisoformat(value))
     except (ValueError, OverflowError) as error:
-        raise Refusal(f"{value!r} is not a time: {error}.") from None
+        raise ApiError(f"{value!r} is not a time: {error}.") from None
 
 
 def enum(numbers: Mapping[str, int]) -> Reader:
@@ -111,7 +111,7 @@ def enum(numbers: Mapping[str, int]) -> Reader:
 
     def read(value: Any) -> str:
         if not isinstance(value, str | int) or value not in names:
-            raise Refusal(f"Expected one of {', '.join(numbers)}.")
+            raise ApiError(f"Expected one of {', '.join(numbers)}.")
         return names[value]
 
     return read
@@ -120,9 +120,9 @@ def enum(numbers: Mapping[str, int]) -> Reader:
 def repeated(item: Reader, most: int | None = None) -> Reader:
     def read(value: Any) -> list[Any]:
         if not isinstance(value, list):
-            raise Refusal("Expected a list.")
+            raise ApiError("Expected a list.")
         if most is not None and len(value) > most:
-            raise Refusal(f"At most {most} items are allowed, and there are {len(value)}.")
+            raise ApiError(f"At most {most} items are allowed, and there are {len(value)}.")
         return [item(each) for each in value]
 
     return read
@@ -148,16 +148,16 @@ def _object(fields: Mapping[str, tuple[str, Reader]], required: Sequence[str], s
         for key, given in struct(value).items():
             if key not in fields:
                 if strict:
-                    raise Refusal(f'Unknown name "{key[:100]}": Cannot find field.')
+                    raise ApiError(f'Unknown name "{key[:100]}": Cannot find field.')
             elif given is not None:
                 name, reader = fields[key]
                 try:
                     result[name] = reader(given)
-                except Refusal as refusal:
-                    raise Refusal(f"{name}: {refusal}") from None
+                except ApiError as error:
+                    raise ApiError(f"{name}: {error}") from None
         for name in required:
             if not result.get(name):
-                raise Refusal(f"The field {name} is required.")
+                raise ApiError(f"The field {name} is required.")
         return result
 
     return read

@@ -1,6 +1,6 @@
 """Fully qualified names (FQNs): parse, quote, and map from OpenLineage, Assets and table ids.
 
-An FQN travels through the package as a plain string.
+Throughout the package, an FQN is a plain string.
 """
 
 from airflow_dataplex_lineage.names.bigquery import (

@@ -1,4 +1,4 @@
-"""What BigQuery's own names mean: table ids, decorators, shards, wildcards and scratch tables."""
+"""Parses BigQuery's names: table ids, decorators, shards, wildcards and scratch tables."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.names.fqn import build_fqn, parse_fqn
 
-# The `example.com:` of a domain-scoped project. One dot at least, which tells it from `project:dataset`.
+# The `example.com:` of a domain-scoped project. It has a dot, unlike `project:dataset`.
 _TABLE_ID = re.compile(r"(?P<project>(?:[a-z0-9-]+(?:\.[a-z0-9-]+)+:)?[^.:]*)(?:[.:](?P<rest>[^:]*))?", re.DOTALL)
 _DECORATOR = re.compile(r"[$@].*", re.DOTALL)
 # A year, a month, a day or an hour. `orders_2` and `batch_12345678` only look like shards.
@@ -71,7 +71,7 @@ def split_decorator(table: str) -> tuple[str, str]:
 
 
 def shard_stem(table: str) -> str | None:
-    """Return ``events_`` for ``events_20270101``, and ``None`` for a table that is no date shard."""
+    """Return ``events_`` for ``events_20270101``, and ``None`` for a table that is not a date shard."""
     match = _SHARD.fullmatch(table)
     return match[1] if match else None
 

@@ -1,4 +1,4 @@
-"""Columns as the service holds them: a path with one part for each level of nesting."""
+"""Converts a column name to the service's field path, which has one part for each level of nesting."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ MAX_FIELD_LENGTH = 500
 
 
 def field_path(column: str) -> tuple[str, ...]:
-    """Split a column at its dots. Publishing and searching both come here, so that one finds what the other wrote.
+    """Split a column at its dots. Publishing and searching both use this, so their paths match.
 
-    A name that is no path, such as a BI tool's ``No.``, stays whole. An over-long part is shortened, distinctly.
+    A name with an empty part, such as a BI tool's ``No.``, stays whole. A part that is too long ends in a digest.
     """
     parts = column.replace("`", "").split(".")
     if len(parts) > MAX_FIELD_DEPTH or not all(parts):

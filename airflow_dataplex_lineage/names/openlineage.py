@@ -1,4 +1,4 @@
-"""OpenLineage datasets: the FQN that the service gives each one, and how to send one that it would refuse."""
+"""Maps an OpenLineage dataset to the FQN that the service stores. One that it would refuse is sent as ``custom``."""
 
 from __future__ import annotations
 
@@ -131,7 +131,7 @@ def _from_url(namespace: str, name: str) -> tuple[str, list[str], list[str] | No
 
 
 def sendable_dataset(namespace: str, name: str, aliases: Mapping[str, str] | None = None) -> Dataset:
-    """Turn any dataset into one that the service takes. The transport and the audit both map names here.
+    """Redact and normalise a dataset so that the service accepts it. The transport and the audit both use this.
 
     :param aliases: Namespaces to rename first, such as a replica's to its primary's.
     """

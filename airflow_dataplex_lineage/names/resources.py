@@ -1,4 +1,4 @@
-"""Names for what lives in a BI tool: ``custom:bi/KIND/TITLE``, or ``custom:bi/KIND@ID/TITLE``.
+"""Names for a BI tool's resources: ``custom:bi/KIND/TITLE``, or ``custom:bi/KIND@ID/TITLE``.
 
 The service stores nothing about a node but its name, so the name carries the kind and the title.
 """
@@ -14,7 +14,7 @@ _RESOURCE = re.compile(rf"custom:bi/({'|'.join(RESOURCE_KINDS)})(?:@[^/]+)?/(.+)
 
 
 def resource_fqn(kind: str, title: str, identifier: str = "") -> str:
-    """Name a BI resource, in a form that every command takes back.
+    """Name a BI resource, in a form that every command accepts as a target.
 
     :param identifier: Tells apart resources that share a kind and a title. Include the tenant if ids repeat.
     """
@@ -23,7 +23,7 @@ def resource_fqn(kind: str, title: str, identifier: str = "") -> str:
 
 
 def tidy_title(title: str) -> str:
-    """Put a title on one line, and in the one Unicode form that keyboards produce."""
+    """Put a title on one line, in Unicode form NFC."""
     # A target with two braces in a row is refused, as a template that was not rendered.
     return re.sub(r"\{(?=\{)", "{ ", " ".join(unicodedata.normalize("NFC", title).split()))
 

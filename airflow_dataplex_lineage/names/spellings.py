@@ -1,4 +1,4 @@
-"""The service matches names exactly, and one table can be stored under several. This lists them."""
+"""Lists the FQNs to search for one table or file. The service matches names exactly, and producers differ."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _PATH_SEGMENTS = {"gcs": 2, "s3": 2, "abs": 3, "hdfs": 2, "dbfs": 2, "filesystem
 _FOLDER = re.compile(r"[^.]+|.*=.*|.*\.\d+Z?|.*\.(?:db|delta)|\D*\.(?:parquet|orc)", re.DOTALL)
 # Where people put the star in a file's name: first, or at the first few separators and numbers.
 _FILE_STAR_POSITIONS = re.compile(r"^|(?<=[_-])|(?=[_-])|(?<=[^\d_-])(?=\d)")
-_MOST_FILE_STARS = 7
+_MAX_FILE_STARS = 7
 # Their unquoted names match in any case, and producers differ: dbt writes lower case where Airflow writes upper.
 _IGNORING_CASE = ("snowflake", "oracle", "db2", "trino")
 
@@ -30,7 +30,7 @@ def canonical(fqn: str) -> str:
         return fqn
     try:
         prefix, parts = parse_fqn(fqn)
-    except InputError:  # A system newer than our table: its name is still a name.
+    except InputError:  # A system that `PREFIXES` does not list yet.
         return fqn
     if prefix == "custom":
         return f"custom:{parts[0]}"
@@ -42,10 +42,10 @@ def canonical(fqn: str) -> str:
 
 
 def spellings(fqn: str, *, is_target: bool = False) -> list[str]:
-    """List the names, its own first, whose links are also links of this canonical name.
+    """List the names whose links count for this one: itself, its synonyms, and wildcards or folders over it.
 
-    :param is_target: Also list the wildcards that could match a table that is no date shard. That costs
-        a few more searches a name, so it is done only for what is about to be destroyed.
+    :param is_target: Also list the wildcards that could match any table, and the incomplete names of a
+        database table. That costs more searches, so it is done only for what is about to be destroyed.
     """
     if not is_target and _PLAIN_TABLE.fullmatch(fqn) and not shard_stem(fqn):
         return [fqn]
@@ -57,7 +57,7 @@ def spellings(fqn: str, *, is_target: bool = False) -> list[str]:
 
 
 def synonyms(fqn: str) -> list[str]:
-    """List the names, its own first, under which the service may store this very thing. No wildcard is one."""
+    """List the names under which the service may store exactly this object, starting with ``fqn`` itself."""
     try:
         prefix, parts = parse_fqn(fqn)
     except InputError:
@@ -72,7 +72,7 @@ def synonyms(fqn: str) -> list[str]:
         others = [build_fqn("dbfs", *parts)]
     elif prefix == "db2":  # Whether the port is kept is unknown.
         others = [build_fqn(prefix, parts[0].partition(":")[0], *parts[1:])]
-    elif prefix == "bigquery" and ":" in parts[0]:  # So is how it splits a domain-scoped project.
+    elif prefix == "bigquery" and ":" in parts[0]:  # Its split of a domain-scoped project is unknown.
         others = [build_fqn(prefix, *parts[0].split("."), *parts[1:])]
     return [name for name in dict.fromkeys([fqn, *others]) if len(name) <= MAX_FQN_LENGTH]
 
@@ -129,7 +129,7 @@ def _split_path(fqn: str) -> tuple[list[str], str] | None:
 
 
 def _enclosing_paths(fqn: str, is_target: bool) -> list[str]:
-    """List how a read of a file is recorded when it goes through a wildcard: as that, or as its folder."""
+    """List the wildcards and folders that a job may have named when it read this file."""
     if not (located := _split_path(fqn)):
         return []
     store, path = located
@@ -142,7 +142,7 @@ def _enclosing_paths(fqn: str, is_target: bool) -> list[str]:
     if "*" not in file and (is_target or "." not in file):  # Spark writes a folder called `orders.csv`.
         found = [bare, *(f"{bare}/{inside}" for inside in ("", "*", *any_like_it))]
     if is_target and "*" not in file:
-        stars = [match.start() for match in _FILE_STAR_POSITIONS.finditer(stem)][:_MOST_FILE_STARS]
+        stars = [match.start() for match in _FILE_STAR_POSITIONS.finditer(stem)][:_MAX_FILE_STARS]
         found += ["/".join([*folders, f"{stem[:at]}*{ending}"]) for at in (*stars, len(stem)) for ending in endings]
     for depth in range(len(folders), -1, -1):
         folder = "".join(f"{part}/" for part in folders[:depth])

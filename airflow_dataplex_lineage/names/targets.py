@@ -1,4 +1,4 @@
-"""Targets: what a user asks about, in any of the forms that they write it."""
+"""Parses the table, file or column that a user asks about, in each accepted form."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Target(NamedTuple):
     partition: str | None = None
     """The decorator that the user gave, such as ``$20270101``."""
     may_be_gone: bool = False
-    """Set when the name was read from the destructive step itself: then "not found" is a retry, not a typo."""
+    """Set when the name was read from the destructive step itself: "not found" then means already dropped."""
 
     @property
     def field(self) -> tuple[str, ...]:

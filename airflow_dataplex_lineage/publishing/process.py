@@ -1,4 +1,4 @@
-"""The process and the run that published links are filed under."""
+"""Creates, ends and deletes the process and run that hold published links."""
 
 from __future__ import annotations
 
@@ -23,12 +23,12 @@ _PROCESS = re.compile(r"(?:projects/[^/]+/locations/[^/]+/processes/)?[A-Za-z0-9
 
 
 class Step(NamedTuple):
-    """Who publishes, and on what occasion."""
+    """Describes the process and run to publish under."""
 
     name: str
     """The display name."""
     owner: str = ""
-    """Keeps apart steps of one name: the DAG and the task."""
+    """The DAG and task, so that two tasks with the same display name get separate processes."""
     run: str = ""
     """Calls that share it are retries of each other. By default it is the UTC date."""
     attributes: Mapping[str, object] | None = None
@@ -50,29 +50,29 @@ class Run(NamedTuple):
 
 
 def open_run(api: LineageApi, step: Step) -> Run:
-    """Create the step's process and run, or take up those that an earlier try made.
+    """Create the step's process and run, or reuse those of an earlier try.
 
     Neither is created under a fixed request id: after a deletion, the service would repeat its old answer and create
     nothing. Their fixed names make a resend harmless.
     """
     process = _put_process(api, step)
     now = datetime.now(UTC)
-    occasion = step.run or now.date().isoformat()
-    name = f"{process}/runs/{native.resource_id(occasion)}"
-    run = {"name": name, "display_name": display_name(occasion), "start_time": now, "state": "STARTED"}
+    run_key = step.run or now.date().isoformat()
+    name = f"{process}/runs/{native.resource_id(run_key)}"
+    run = {"name": name, "display_name": display_name(run_key), "start_time": now, "state": "STARTED"}
     started = now
     if not native.is_new(functools.partial(api.create_run, process, run)):
-        with _unless_denied():
+        with _ignoring_403():
             earlier = api.get_run(name)
             started = type(earlier).pb(earlier).start_time.ToDatetime(UTC)
             run |= {"start_time": started, "attributes": _stored_attributes(earlier)}
-    # A task that is cleared days later is no retry: its links need their 30 days anew.
+    # A task that is cleared days later must renew its links, so it gets a later time.
     return Run(process, run, started + timedelta(days=max(0, (now - started).days)))
 
 
 def close_run(api: LineageApi, run: Run, state: str) -> None:
     """End a run as ``COMPLETED`` or ``FAILED``."""
-    with _unless_denied():
+    with _ignoring_403():
         api.update_run(run.message | {"state": state, "end_time": max(datetime.now(UTC), run.when)})
 
 
@@ -103,7 +103,7 @@ def _put_process(api: LineageApi, step: Step) -> str:
     process = {"name": name, "display_name": display_name(step.name), "origin": native.ORIGIN, "attributes": attributes}
     if not native.is_new(functools.partial(api.create_process, process)):
         # An update replaces the whole process, so what others added is carried over. SQL stays only while it is given.
-        with _unless_denied():
+        with _ignoring_403():
             stored = _stored_attributes(api.get_process(name))
             others = [(key, value) for key, value in stored.items() if key not in attributes and key != "sql"]
             api.update_process(process | {"attributes": dict(others[: MAX_ATTRIBUTES - len(attributes)]) | attributes})
@@ -129,8 +129,8 @@ def _stored_attributes(resource: Any) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _unless_denied() -> Iterator[None]:
-    """An account that may only create can still publish its links."""
+def _ignoring_403() -> Iterator[None]:
+    """Ignore a denied call, so that an account which may create but not update can still publish."""
     try:
         yield
     except ServiceError as error:

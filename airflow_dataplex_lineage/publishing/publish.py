@@ -24,7 +24,7 @@ _PROGRESS_SECONDS = 2.0
 
 
 class Published(NamedTuple):
-    """What the service now has."""
+    """The result of publishing."""
 
     process: str
     """The resource name by which it can be deleted again."""
@@ -54,7 +54,7 @@ def publish(api: LineageApi, step: Step, links: Iterable[Link], progress: Progre
     sent_tables = sender.send(tables)
     sent_columns = sender.send(columns)
     if error := sender.failure or sender.refusal:
-        with contextlib.suppress(ServiceError):  # The first failure says more.
+        with contextlib.suppress(ServiceError):  # Report the first failure, not this one.
             close_run(api, run, "FAILED")
         remedy = error.remedy
         if not sender.failure and sent_tables == len(tables) and not sent_columns:
@@ -72,7 +72,7 @@ def publish(api: LineageApi, step: Step, links: Iterable[Link], progress: Progre
 
 
 class _Sender:
-    """Sends batches. A refusal costs only its own batch; any other failure has had its retries, and stops the rest."""
+    """Sends batches. After HTTP 400 the other batches are still sent. Any other failure stops them."""
 
     def __init__(self, api: LineageApi, run: Run, total: int, progress: Progress | None) -> None:
         self.refusal: ServiceError | None = None

@@ -154,7 +154,7 @@ def _column(title: object) -> str | None:
 
 @functools.lru_cache(256)
 def _layout(header: tuple[object, ...], subject: str) -> _Layout:
-    """Find our columns. Others are passed over, unless one may be a column of ours under a wrong name."""
+    """Find the position of each known column. Ignore other columns, but raise for a misspelt known one."""
     columns = [_column(title) for title in header]
     others = [cell(title) for title, column in zip(header, columns, strict=True) if not column and cell(title)]
     absent = [column for column in COLUMNS if column not in columns]

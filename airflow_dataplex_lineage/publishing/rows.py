@@ -29,8 +29,8 @@ from airflow_dataplex_lineage.settings import Settings
 log = logging.getLogger(__name__)
 
 MAX_LINKS = 1_000_000
-_MOST_NAMED = 10
-_MOST_PROBLEMS = 20
+_MAX_NAMED = 10
+_MAX_PROBLEMS = 20
 _DATASET = RESOURCE_KINDS[0]
 # The service's own words too, for rows that were exported from it.
 _DEPENDENCIES = {"": None, COPY: COPY, TRANSFORM: TRANSFORM, "exact_copy": COPY, "other": TRANSFORM}
@@ -57,20 +57,20 @@ class Row(NamedTuple):
     target_field: str = ""
     dependency: str = ""
     kind: str = ""
-    """That of the target."""
+    """The kind of the target."""
     source_kind: str = ""
     source_id: str = ""
     target_id: str = ""
 
 
 class Problem(NamedTuple):
-    """What stands in the place of a row that cannot be read."""
+    """A row that cannot be read, with the cause."""
 
     where: str
     cause: str
 
 
-class _End(NamedTuple):
+class _LinkEnd(NamedTuple):
     title: str
     identifier: str
     kind: str
@@ -106,7 +106,7 @@ def _field(name: str) -> Field:
 
 def _checked(text: str) -> str:
     if _CONTROLS.search(text):
-        raise InputError(f"{text[:100]!r} holds a character that is no text. Export it again, as UTF-8.")
+        raise InputError(f"{text[:100]!r} holds a control character. Export it again, as UTF-8.")
     return text
 
 
@@ -117,13 +117,13 @@ def links_from_rows(given: Iterable[Row | Problem], settings: Settings, origin: 
     :raises InputError: There are no rows, or bad ones, which it lists with their lines.
     """
     rows: list[Row | Problem] = []
-    names = _Names(settings)
+    names = _NameResolver(settings)
     for row in given:
         if len(rows) == MAX_LINKS:
             raise InputError(f"{origin} has more than {MAX_LINKS:,} rows. Import it in parts, each under its own name.")
         rows.append(row)
         if isinstance(row, Row):
-            names.learn(row)
+            names.note_kinds(row)
     if not rows:
         raise InputError(f"{origin} has no rows, so no link would be renewed. Check what produces it.")
     links, problems, bad = [], [], 0
@@ -134,27 +134,27 @@ def links_from_rows(given: Iterable[Row | Problem], settings: Settings, origin: 
             links.append(column_link(*names.ends(row), row.source_field, row.target_field, row.dependency))
         except InputError as error:
             bad += 1
-            problems += [f"{row.where}: {error}"] * (bad <= _MOST_PROBLEMS)
+            problems += [f"{row.where}: {error}"] * (bad <= _MAX_PROBLEMS)
     if bad:
-        problems += [f"and {bad - _MOST_PROBLEMS:,} more"] * (bad > _MOST_PROBLEMS)
+        problems += [f"and {bad - _MAX_PROBLEMS:,} more"] * (bad > _MAX_PROBLEMS)
         summary = f"Nothing was published: {origin} has {bad:,} bad row{'s' * (bad > 1)}."
         raise InputError("\n  ".join([summary, *problems]))
-    _warn_of_loose_ends(links)
+    _warn_of_unfed_resources(links)
     return links
 
 
-def _warn_of_loose_ends(links: Iterable[Link]) -> None:
-    """A dataset may be an uploaded file. But it may also be a table with no mapping, or one that lacks its dataset."""
+def _warn_of_unfed_resources(links: Iterable[Link]) -> None:
+    """Warn of BI resources that nothing feeds. Each may be an uploaded file, or a table with an incomplete name."""
     pairs = {link[:2] for link in links if link.source != link.target}
     if loose := sorted(name for name in {one for one, _ in pairs} - {to for _, to in pairs} if describe(name)[0]):
         log.warning(
             "No row feeds %s, so the audit of a table will not reach what reads them. "
             "If one is a warehouse table, give its full name, or add rows that lead from the table to it.",
-            ", ".join(loose[:_MOST_NAMED]) + f" and {len(loose) - _MOST_NAMED:,} more" * (len(loose) > _MOST_NAMED),
+            ", ".join(loose[:_MAX_NAMED]) + f" and {len(loose) - _MAX_NAMED:,} more" * (len(loose) > _MAX_NAMED),
         )
 
 
-class _Names:
+class _NameResolver:
     """Gives each table and BI resource one name, on whichever side of a row it stands."""
 
     def __init__(self, settings: Settings) -> None:
@@ -163,7 +163,7 @@ class _Names:
         self._titles: dict[tuple[str, str], str] = {}
         self._fqn = functools.cache(self._name)
 
-    def learn(self, row: Row) -> None:
+    def note_kinds(self, row: Row) -> None:
         """Note the kinds that a row states."""
         for end in _ends(row):
             if end.kind in RESOURCE_KINDS and end.title:
@@ -173,7 +173,7 @@ class _Names:
                     self._titles[end.kind, end.identifier] = min(known, end.title)
 
     def ends(self, row: Row) -> tuple[str, str]:
-        """Return the FQNs of a row's source and target, once every row has been learnt."""
+        """Return the FQNs of a row's source and target, after :meth:`note_kinds` has seen every row."""
         source, target = _ends(row)
         for side, end in (("source", source), ("target", target)):
             if not end.title:
@@ -182,7 +182,7 @@ class _Names:
         taken = target.kind if _key(source) == _key(target) else ""
         return self._fqn(source, "source_kind", taken), self._fqn(target, "kind", "")
 
-    def _name(self, end: _End, kind_column: str, taken: str) -> str:
+    def _name(self, end: _LinkEnd, kind_column: str, taken: str) -> str:
         if end.kind and end.kind not in RESOURCE_KINDS:
             raise InputError(f"There is no kind {end.kind[:100]!r}. {suggest(end.kind, RESOURCE_KINDS)}")
         stated = {end.kind} if end.kind else self._kinds.get(_key(end), set())
@@ -199,7 +199,7 @@ class _Names:
         return fqn
 
     def _table(self, text: str, *, may_be_dataset: bool) -> str | None:
-        """Return the FQN of a name in an accepted form. One that nearly is must not pass as a BI resource's title."""
+        """Return a table's FQN, or ``None`` for a BI title. Raise for a name that looks like a mistyped table."""
         names_system = re.match(_SYSTEM, text, re.IGNORECASE)
         if _NUMBERED.match(text):
             return None
@@ -217,16 +217,16 @@ class _Names:
         return None
 
 
-def _ends(row: Row) -> tuple[_End, _End]:
-    source = _End(row.source, _identifier(row.source_id), row.source_kind.lower())
-    return source, _End(row.target, _identifier(row.target_id), row.kind.lower())
+def _ends(row: Row) -> tuple[_LinkEnd, _LinkEnd]:
+    source = _LinkEnd(row.source, _identifier(row.source_id), row.source_kind.lower())
+    return source, _LinkEnd(row.target, _identifier(row.target_id), row.kind.lower())
 
 
 def _identifier(text: str) -> str:
-    """A data frame writes a column of whole numbers with gaps as 77.0."""
+    """Read ``77.0`` as ``77``. A data frame writes whole numbers that way in a column with empty cells."""
     return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
 
 
 @functools.lru_cache(2**14)
-def _key(end: _End) -> tuple[str, str]:
+def _key(end: _LinkEnd) -> tuple[str, str]:
     return end.identifier, tidy_title(end.title)

@@ -1,4 +1,4 @@
-"""The links of a step that its author describes: sources, targets and column mappings."""
+"""Builds links from the ``sources``, ``targets`` and ``columns`` arguments of ``record_lineage``."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _KEYS = ("source", "source_field", "target", "target_field", "dependency")
 
 
 def items(given: object) -> Iterator[Any]:
-    """Yield one value, or each of nested lists: an XCom in a list may itself be a list."""
+    """Flatten nested lists, since an XCom in a list may itself be a list. Any other value is yielded as it is."""
     if isinstance(given, Sequence | Set) and not isinstance(given, str | bytes) and not hasattr(given, "_fields"):
         yield from itertools.chain.from_iterable(map(items, given))
     else:

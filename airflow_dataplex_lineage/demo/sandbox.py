@@ -31,6 +31,8 @@ dags = {dag.dag_id: dag for dag in runpy.run_path(sys.argv[1]).values() if isins
 for dag_id in sys.argv[2:] or dags:
     dags[dag_id].test()
 """
+# Reads from a pipe that only this process holds, so it wakes if this process dies, even by SIGKILL.
+_STOP_GROUP_WHEN_ORPHANED = 'read -r line; kill -s TERM -- "-$0"; sleep 5; kill -s KILL -- "-$0"'
 
 
 class Sandbox:
@@ -77,6 +79,25 @@ class Sandbox:
         place = ["api-server", "--host"] if IS_AIRFLOW_3 else ["webserver", "--workers", "1", "--hostname"]
         return self.start(["-m", "airflow", *place, "127.0.0.1", "--port", str(self.port)])
 
+    @contextlib.contextmanager
+    def scheduler(self, *, triggerer: bool = False, ui: bool = False) -> Iterator[list[subprocess.Popen[bytes]]]:
+        """Run a real scheduler with all that it needs, and yield the processes.
+
+        :param ui: Start the web server on Airflow 2 as well. On Airflow 3 tasks cannot run without it.
+        """
+        self.environment |= {
+            "AIRFLOW__CORE__PARALLELISM": "4",
+            "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.3",
+            "AIRFLOW__CORE__MIN_SERIALIZED_DAG_UPDATE_INTERVAL": "0",
+        }
+        # The log server would listen on every interface. The UI reads the same logs from the disk.
+        commands = [["scheduler", "--skip-serve-logs"]]
+        commands += [["triggerer", "--skip-serve-logs"]] * triggerer + [["dag-processor"]] * IS_AIRFLOW_3
+        with contextlib.ExitStack() as stack:
+            processes = [stack.enter_context(self.web_server())] if IS_AIRFLOW_3 or ui else []
+            self.wait_for(lambda: not processes or self.is_serving(), "starting", processes)
+            yield processes + [stack.enter_context(self.start(["-m", "airflow", *words])) for words in commands]
+
     def is_serving(self) -> bool:
         """Tell whether the web server takes connections."""
         with socket.socket() as probe:
@@ -84,13 +105,20 @@ class Sandbox:
 
     @contextlib.contextmanager
     def start(self, arguments: Sequence[str]) -> Iterator[subprocess.Popen[bytes]]:
-        """Run Python with these arguments until the block ends, then end it and all that it started."""
+        """Run Python with these arguments. It ends, with its children, when the block ends or this process dies."""
         with self.log.open("ab") as log:
             process = subprocess.Popen(
                 [sys.executable, *arguments],
                 env=self.environment,
                 cwd=self.home,
                 stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+            watchdog = subprocess.Popen(
+                ["/bin/sh", "-c", _STOP_GROUP_WHEN_ORPHANED, str(process.pid)],
+                stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
@@ -104,6 +132,8 @@ class Sandbox:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
+            watchdog.kill()
+            watchdog.communicate()
 
     def wait_for(
         self, look: Callable[[], T], what: str, processes: Sequence[subprocess.Popen[bytes]] = (), seconds: float = 280

@@ -1,6 +1,5 @@
 """Real Airflow for tests. Use the ``airflow`` fixture, or ``make_airflow`` from a fixture of wider scope."""
 
-import contextlib
 import json
 import os
 import shutil
@@ -8,7 +7,7 @@ import textwrap
 
 import pytest
 
-from airflow_dataplex_lineage.demo.sandbox import IS_AIRFLOW_3, Sandbox
+from airflow_dataplex_lineage.demo.sandbox import Sandbox
 
 _PASSED_ON = ("AIRFLOW__DATAPLEX_LINEAGE__", "AIRFLOW_CONN_", "DATAPLEX_LINEAGE_", "BIGQUERY_", "STORAGE_")
 
@@ -24,21 +23,6 @@ class Airflow(Sandbox):
         """Run the DAGs of this source in order, with no scheduler. Then read `task_states`, `xcom` and `log`."""
         with self.testing_dags(self.write_dags(source), *dag_ids) as process:
             self.wait_for(lambda: process.poll() is not None, "its DAGs", [process])
-
-    @contextlib.contextmanager
-    def scheduler(self, *, triggerer=False):
-        """Run a real scheduler with all it needs. A DAG with `schedule="@once"` starts by itself."""
-        self.environment |= {
-            "AIRFLOW__CORE__PARALLELISM": "4",
-            "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.3",
-            "AIRFLOW__CORE__MIN_SERIALIZED_DAG_UPDATE_INTERVAL": "0",
-        }
-        commands = [["scheduler", "--skip-serve-logs"]]
-        commands += [["triggerer", "--skip-serve-logs"]] * triggerer + [["dag-processor"]] * IS_AIRFLOW_3
-        with contextlib.ExitStack() as stack:
-            processes = [stack.enter_context(self.web_server())] if IS_AIRFLOW_3 else []
-            self.wait_for(lambda: not IS_AIRFLOW_3 or self.is_serving(), "starting", processes)
-            yield processes + [stack.enter_context(self.start(["-m", "airflow", *words])) for words in commands]
 
     def task_states(self, dag_id):
         """Return the state of each task's last try. A mapped one is keyed like `task[0]`."""

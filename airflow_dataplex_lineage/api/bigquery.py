@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 import threading
 import time
 import uuid
@@ -15,6 +16,7 @@ from google.api_core.exceptions import Conflict
 from google.cloud import bigquery
 
 from airflow_dataplex_lineage.api import bigquery_resources as resources
+from airflow_dataplex_lineage.api.bigquery_budget import Budget
 from airflow_dataplex_lineage.api.bigquery_resources import Resource
 from airflow_dataplex_lineage.api.bigquery_resources import RunningQuery as RunningQuery
 from airflow_dataplex_lineage.api.bigquery_resources import TableInfo as TableInfo
@@ -37,6 +39,8 @@ METADATA_VIEWER, RESOURCE_VIEWER = "roles/bigquery.metadataViewer", "roles/bigqu
 CALLS_AT_ONCE = 10
 #: The ``reason`` of the error for a query whose estimate is above ``max_bytes_billed``.
 OVER_BYTES_LIMIT = "bytesBilledLimitExceeded"
+#: The ``reason`` of the error for a result with more rows than the caller can use.
+TOO_MANY_ROWS = "tooManyRows"
 
 _TRANSIENT_REASONS = {"backendError", "internalError", "rateLimitExceeded", "jobRateLimitExceeded", "timeout"}
 _TRANSIENT_REASONS |= {"jobBackendError", "jobInternalError"}
@@ -64,9 +68,13 @@ def information_schema(project: str, location: str, view: str) -> str:
 
 
 class BigQueryApi:
-    """Calls to BigQuery. It connects on first use, is thread-safe, and raises ``ServiceError`` on any failure."""
+    """Calls to BigQuery. It connects on first use, is thread-safe, and raises ``ServiceError`` on any failure.
 
-    def __init__(self, connection: Connection) -> None:
+    :param budget: Limits what all the queries of :meth:`rows` may bill together, and records what they did bill.
+    """
+
+    def __init__(self, connection: Connection, budget: Budget | None = None) -> None:
+        self.budget = budget or Budget(sys.maxsize)
         self._connection = connection
         self._settings = connection.settings
 
@@ -194,11 +202,12 @@ class BigQueryApi:
         doing: str,
         remedy: str,
         parameters: Parameters | None = None,
+        max_bytes: int | None = None,
     ) -> bigquery.QueryJob:
         """Run SQL once and wait for it. The job has our label, a cap on bytes billed, and the deadline as timeout."""
         config = bigquery.QueryJobConfig(
             labels={OUR_LABEL: "true"},
-            maximum_bytes_billed=self._settings.max_bytes_billed,
+            maximum_bytes_billed=max_bytes or self._settings.max_bytes_billed,
             query_parameters=_parameters(parameters or {}),
             job_timeout_ms=max(1000, int(deadline.left() * 1000)),
         )
@@ -233,13 +242,36 @@ class BigQueryApi:
         doing: str,
         remedy: str,
         parameters: Parameters | None = None,
+        purpose: str = "",
+        most: int = sys.maxsize,
     ) -> list[Any]:
-        """:meth:`run` a query and return all its rows, which have their columns as attributes."""
-        job = self.run(sql, location, deadline, doing=doing, remedy=remedy, parameters=parameters)
+        """:meth:`run` a query and return all its rows, which have their columns as attributes.
+
+        :param purpose: The heading under which the budget records its cost.
+        :param most: With more rows than this, raise an error whose reason is :data:`TOO_MANY_ROWS`.
+        """
+        cap, billed = self.budget.reserve(self._settings.max_bytes_billed, deadline), 0
+        try:
+            # BigQuery takes a cap of 0 for no cap at all.
+            job = self.run(
+                sql, location, deadline, doing=doing, remedy=remedy, parameters=parameters, max_bytes=cap or 1
+            )
+            billed = job.total_bytes_billed or 0
+        except ServiceError as error:
+            if error.reason != OVER_BYTES_LIMIT or cap == self._settings.max_bytes_billed:
+                raise
+            cause = f"The audit reached its limit of {self.budget.limit:,} bytes billed while {doing}."
+            remedy = "Raise max_audit_bytes_billed, or read less with projects or job_history_days."
+            raise ServiceError(cause, remedy, reason=OVER_BYTES_LIMIT) from error
+        finally:
+            self.budget.settle(cap, billed, purpose)
 
         def read(_: object, **how: Any) -> list[Any]:
             result = job.result(page_size=_ROWS_IN_A_PAGE, job_retry=None, **how)
             total, rows = result.total_rows, []
+            if (total or 0) > most:
+                cause = f"BigQuery found {total:,} rows while {doing}, and at most {most:,} are read."
+                raise ServiceError(cause, "List fewer projects, or lower job_history_days.", reason=TOO_MANY_ROWS)
             for page in result.pages:
                 rows += page
                 if not deadline.left():
@@ -252,10 +284,17 @@ class BigQueryApi:
 
     def transfer(self, project: str, location: str, job_id: str, deadline: Deadline) -> Transfer | None:
         """Read one copy or export job. Any other kind of job gives ``None``."""
+        return self._job(project, location, job_id, resources.transfer_of, deadline)
+
+    def job_sql(self, project: str, location: str, job_id: str, deadline: Deadline) -> str:
+        """Return the SQL of one query job."""
+        return self._job(project, location, job_id, lambda job: str(job["configuration"]["query"]["query"]), deadline)
+
+    def _job(self, project: str, location: str, job_id: str, read: Callable[[Resource], T], deadline: Deadline) -> T:
         path, query = f"/projects/{project}/jobs/{job_id}", {"location": _api_location(location)}
         return self.call(
-            lambda client, timeout, **_: resources.transfer_of(_get_json(client, path, query, timeout)),
-            f"reading a copy or export job of {project}",
+            lambda client, timeout, **_: read(_get_json(client, path, query, timeout)),
+            f"reading a job of {project}",
             grant(project, RESOURCE_VIEWER),
             deadline,
         )

@@ -20,6 +20,7 @@ _MODULES = {
     "naming": ("GenericScope", "Scope"),
     "query": ("read_query",),
     "script": ("find_changes",),
+    "shards": ("selects_shard",),
     "words": ("identifiers", "mentions"),
 }
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from airflow_dataplex_lineage.sql.naming import GenericScope, Scope
     from airflow_dataplex_lineage.sql.query import read_query
     from airflow_dataplex_lineage.sql.script import find_changes
+    from airflow_dataplex_lineage.sql.shards import selects_shard
     from airflow_dataplex_lineage.sql.words import identifiers, mentions
 else:
 
@@ -61,5 +63,6 @@ __all__ = [
     "may_break",
     "mentions",
     "read_query",
+    "selects_shard",
     "tables_in_body",
 ]

@@ -12,7 +12,7 @@ from google.auth.exceptions import GoogleAuthError
 
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
-from airflow_dataplex_lineage.api.http import without_proxy_password
+from airflow_dataplex_lineage.api.http import network_failure
 from airflow_dataplex_lineage.api.pacing import Pacer
 from airflow_dataplex_lineage.api.replies import MALFORMED, describe
 from airflow_dataplex_lineage.api.retry import CALL_TIMEOUT, with_retries
@@ -56,7 +56,7 @@ def call_client(
         except GoogleAPICallError as error:
             raise refusal(error) from error
         except (OSError, GoogleAuthError) as error:
-            cause = f"{service} did not answer while {doing}: {without_proxy_password(str(error))}."
+            cause = f"{service} did not answer while {doing}: {network_failure(error)}."
             raise ServiceError(cause, "Check the network, then try again.", transient=True) from error
         except InputError:
             raise

@@ -64,7 +64,7 @@ class HttpClient:
         except ServiceError:
             raise TimeoutError("it timed out") from None
         except (urllib3.exceptions.HTTPError, ValueError) as error:
-            raise OSError(without_proxy_password(str(error))) from None
+            raise OSError(network_failure(error)) from None
 
     def _pool(self, url: str) -> urllib3.PoolManager:
         host = "/".join(url.split("/", 3)[:3])
@@ -74,6 +74,19 @@ class HttpClient:
             pool = urllib3.PoolManager(maxsize=_POOL_SIZE, **options) if through_proxy is None else through_proxy
             self._pools.setdefault(host, pool)
         return self._pools[host]
+
+
+def network_failure(error: BaseException) -> str:
+    """Say why a request got no answer, in the operating system's words and not the HTTP library's."""
+    chain = [error]
+    while (inner := chain[-1].__cause__ or chain[-1].__context__) and inner not in chain:
+        chain.append(inner)
+    reasons = [link.strerror for link in chain if isinstance(link, OSError) and link.strerror]
+    host = re.search(r"host='([^']+)', port=(\d+)", str(error))
+    if not (reasons and host):
+        return without_proxy_password(str(error))
+    by_proxy = " through the proxy" * any(isinstance(link, urllib3.exceptions.ProxyError) for link in chain)
+    return f"{host[1]}:{host[2]} cannot be reached{by_proxy} ({reasons[-1]})"
 
 
 def without_proxy_password(text: str) -> str:

@@ -33,7 +33,8 @@ def to_csv(result: Result) -> str:
     elif isinstance(result, Trace):
         header, rows = TracedLink._fields, result.links
     else:
-        header, rows = FieldSource._fields, result.sources
+        header = FieldSource._fields[: None if result.to_origin else -1]  # One hop has nothing to go through.
+        rows = (source[: len(header)] for source in result.sources)
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
     writer.writerow(header)

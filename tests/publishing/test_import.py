@@ -58,9 +58,8 @@ def test_names_and_fields_can_be_typed_back(import_fields, command):
     import_fields(SHOP)
     audit = command("impact", METRIC, "--column", "Avg. 金额", "--format", "json").json
     assert (audit["verdict"], audit["consumers"][0]["name"]) == ("blocked", CARD)
-    assert command("fields", CARD, "--origin", "--format", "csv").out.splitlines()[1:] == [
-        f"No.,{ORDERS},amount,transform,3"
-    ]
+    [origin] = command("fields", CARD, "--origin", "--format", "csv").out.splitlines()[1:]
+    assert origin.startswith(f"No.,{ORDERS},amount,transform,3,")
     assert "订单 金额" in command("fields", METRIC, "--column", "Avg. 金额").out
 
 

@@ -23,24 +23,48 @@ from benchmarks.harness import COMMAND, Row, duration, emulator_process, print_t
 from tests.delivery.control import control
 
 OURS = "airflow_dataplex_lineage.transport.DataplexLineageTransport"
-FORKS = 7
+FORKS = 9
 LATENCY = 0.03
 SPOOL = "AIRFLOW__DATAPLEX_LINEAGE__SPOOL"
 
 
 def measure() -> Iterator[Row]:
+    yield from _in_a_task()
+    yield from _bulk()
+    yield from _quota()
+    yield from _large_spool()
+    yield from _bucket_backlog()
+    yield from _chaos()
+
+
+def _in_a_task() -> Iterator[Row]:
+    """Both transports use TLS, a full list of CAs and the same key. Ours also fetches its token over TLS."""
+    import certifi
+
+    from tests.support.gateway import Certificate, Gateway
     from tests.support.tokens import TokenEndpoint
 
     # pip compiles what it installs, as it did for the stock transport's libraries.
     compileall.compile_dir(Path(airflow_dataplex_lineage.__file__).parent, quiet=2)
-    with _service() as folder, _stock_service(0) as stock, TokenEndpoint(folder) as tokens:
-        with _child("task", stock, str(tokens.key_file), tokens.airflow_connection) as task:
-            yield from (Row(*json.loads(line)) for line in task.stdout if line.startswith('["'))
+    with _service() as folder, TokenEndpoint(folder) as tokens:
+        certificate, bundle = Certificate(folder), folder / "bundle.pem"
+        bundle.write_bytes(Path(certifi.where()).read_bytes() + certificate.chain.read_bytes())
+        with (
+            Gateway(os.environ["DATAPLEX_LINEAGE_EMULATOR_HOST"], certificate=certificate) as service,
+            Gateway(tokens.key["token_uri"].removesuffix("/token"), certificate=certificate) as token_service,
+            _stock_service(0, str(certificate.key), str(certificate.chain)) as stock,
+        ):
+            tokens.key_file.write_text(json.dumps(tokens.key | {"token_uri": f"https://{token_service.host}/token"}))
+            os.environ.update(
+                REQUESTS_CA_BUNDLE=str(bundle),
+                GRPC_DEFAULT_SSL_ROOTS_FILE_PATH=str(bundle),
+                GOOGLE_APPLICATION_CREDENTIALS=str(tokens.key_file),
+                AIRFLOW_CONN_MINE=tokens.airflow_connection,
+                no_proxy="*",
+            )
+            with _child("task", service.host, stock) as task:
+                yield from (Row(*json.loads(line)) for line in task.stdout if line.startswith('["'))
         assert task.returncode == 0
-    yield from _bulk()
-    yield from _quota()
-    yield from _large_spool()
-    yield from _chaos()
 
 
 @contextlib.contextmanager
@@ -65,15 +89,15 @@ def _child(*words: str) -> subprocess.Popen[str]:
 
 
 @contextlib.contextmanager
-def _stock_service(latency: float) -> Iterator[str]:
-    with _child("grpc", str(latency)) as server:
+def _stock_service(latency: float, *key_and_certificate: str) -> Iterator[str]:
+    with _child("grpc", str(latency), *key_and_certificate) as server:
         try:
             yield server.stdout.readline().strip()
         finally:
             server.terminate()
 
 
-def _serve_grpc(latency: str) -> None:
+def _serve_grpc(latency: str, *key_and_certificate: str) -> None:
     from concurrent.futures import ThreadPoolExecutor
 
     import grpc
@@ -82,7 +106,12 @@ def _serve_grpc(latency: str) -> None:
     methods = {"ProcessOpenLineageRunEvent": take}
     handler = grpc.method_handlers_generic_handler("google.cloud.datacatalog.lineage.v1.Lineage", methods)
     server = grpc.server(ThreadPoolExecutor(4), [handler])
-    print(f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}", flush=True)
+    if key_and_certificate:
+        pair = tuple(Path(file).read_bytes() for file in key_and_certificate)
+        port = server.add_secure_port("127.0.0.1:0", grpc.ssl_server_credentials([pair]))
+    else:
+        port = server.add_insecure_port("127.0.0.1:0")
+    print(f"127.0.0.1:{port}", flush=True)
     server.start()
     server.wait_for_termination()
 
@@ -94,16 +123,20 @@ def _stock_client(host: str, key_file: str | None = None) -> Any:
     from google.oauth2 import service_account
     from openlineage.client import OpenLineageClient
 
-    if key_file:  # It is spared signing a token, since gRPC sends none without TLS.
-        service_account.Credentials.from_service_account_file(key_file)
     client = OpenLineageClient(config={"transport": {"type": "gcplineage", "project_id": "test-project"}})
-    channel = grpc.insecure_channel(host)
-    client.transport.client = LineageClient(transport=LineageClient.get_transport_class("grpc")(channel=channel))
+    if key_file:  # It signs a token of its own, and so calls no token endpoint.
+        # Newer releases of google-auth would also ask Google about the account, in the background.
+        service_account.Credentials._is_regional_access_boundary_lookup_required = lambda self: False
+        credentials = service_account.Credentials.from_service_account_file(key_file)
+        client.transport.client = LineageClient(credentials=credentials, client_options={"api_endpoint": host})
+    else:
+        channel = grpc.insecure_channel(host)
+        client.transport.client = LineageClient(transport=LineageClient.get_transport_class("grpc")(channel=channel))
     return client
 
 
-def _task_event(kind: str = "COMPLETE", columns: int = 0, run: str | None = None) -> Any:
-    """An event like a task's: about 5 kB, or 160 kB with 1,000 columns. A START has no datasets yet."""
+def _task_event(columns: int = 0) -> Any:
+    """An event like a task's: about 5 kB, or 160 kB with 1,000 columns."""
     from openlineage.client import event_v2
     from openlineage.client.facet_v2 import column_lineage_dataset as lineage
     from openlineage.client.facet_v2 import parent_run, schema_dataset, sql_job
@@ -118,12 +151,12 @@ def _task_event(kind: str = "COMPLETE", columns: int = 0, run: str | None = None
     parent = parent_run.ParentRunFacet(parent_run.Run(str(uuid.uuid4())), parent_run.Job("airflow", "shop"))
     airflow = {"task": {f"attribute_{number}": f"value of {number}" for number in range(100)}}
     return event_v2.RunEvent(
-        eventType=event_v2.RunState(kind),
-        eventTime=f"2027-01-01T03:00:0{int(kind != 'START')}Z",
-        run=event_v2.Run(run or str(uuid.uuid4()), {"parent": parent, "airflow": airflow}),
+        eventType=event_v2.RunState.COMPLETE,
+        eventTime="2027-01-01T03:00:01Z",
+        run=event_v2.Run(str(uuid.uuid4()), {"parent": parent, "airflow": airflow}),
         job=event_v2.Job("airflow", "shop.load", {"sql": sql_job.SQLJobFacet("select 1 " * 40)}),
-        inputs=[] if kind == "START" else [event_v2.InputDataset("bigquery", "shop.raw.orders")],
-        outputs=[] if kind == "START" else [event_v2.OutputDataset("bigquery", "shop.mart.revenue", facets)],
+        inputs=[event_v2.InputDataset("bigquery", "shop.raw.orders")],
+        outputs=[event_v2.OutputDataset("bigquery", "shop.mart.revenue", facets)],
     )
 
 
@@ -141,8 +174,14 @@ def _in_fork(build: Callable[[], Any], event: Any) -> float:
     return time.perf_counter() - started
 
 
-def _be_a_task(stock: str, key_file: str, airflow_connection: str) -> None:
+def _only_loopback(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "socket.getaddrinfo" and arguments[0] != "127.0.0.1":
+        raise RuntimeError(f"The benchmark tried to reach {arguments[0]}.")
+
+
+def _be_a_task(service: str, stock: str) -> None:
     """Hold what a running task holds, and none of what either transport needs beyond that."""
+    sys.addaudithook(_only_loopback)
     with contextlib.suppress(ImportError):
         import airflow.sdk
     import airflow.providers.openlineage.plugins.listener  # noqa: F401
@@ -150,41 +189,43 @@ def _be_a_task(stock: str, key_file: str, airflow_connection: str) -> None:
     from openlineage.client import OpenLineageClient
 
     logging.disable()
-    emulator = os.environ["DATAPLEX_LINEAGE_EMULATOR_HOST"]
-    os.environ.update(GOOGLE_APPLICATION_CREDENTIALS=key_file, AIRFLOW_CONN_MINE=airflow_connection)
 
     def ours(**config: str) -> Callable[[], Any]:
         def build() -> Any:
-            if "endpoint" in config:
-                del os.environ["DATAPLEX_LINEAGE_EMULATOR_HOST"]
-            return OpenLineageClient(config={"transport": {"type": OURS, **config}})
+            del os.environ["DATAPLEX_LINEAGE_EMULATOR_HOST"]
+            return OpenLineageClient(config={"transport": {"type": OURS, "endpoint": service, **config}})
 
         return build
 
-    def compare(what: str, builds: list[Callable[[], Any]], kinds: tuple[str, ...] = ("COMPLETE",), columns: int = 0):
-        before, times = control("stats")["accepted_events"], ([], [])
-        for _ in range(FORKS):
-            run = str(uuid.uuid4())
-            for build, taken in zip(builds, times, strict=True):
-                taken.append(sum(_in_fork(build, _task_event(kind, columns, run)) for kind in kinds))
-        assert control("stats")["accepted_events"] - before == FORKS * len(kinds)
-        mine, theirs = map(statistics.median, times)
-        print(
-            json.dumps(
-                ["Transport, in a task's fork", what, f"{duration(mine)} ({mine / theirs:.2f}x)", duration(theirs)]
-            )
-        )
+    def theirs() -> Any:
+        return _stock_client(stock, os.environ["GOOGLE_APPLICATION_CREDENTIALS"])
 
-    plain, with_key = (lambda: _stock_client(stock)), (lambda: _stock_client(stock, key_file))
-    compare("5 kB event", [ours(), plain])
-    compare("event with 1,000 columns", [ours(), plain], columns=1000)
-    compare("5 kB event, with a key and a token", [ours(endpoint=f"http://{emulator}"), with_key])
-    by_connection = ours(endpoint=f"http://{emulator}", gcp_conn_id="mine", send_timeout="10")
-    compare("START and COMPLETE, with `gcp_conn_id`", [by_connection, with_key], ("START", "COMPLETE"))
+    def report(what: str, *figures: str) -> None:
+        print(json.dumps(["Transport, in a task's fork", what, *figures]), flush=True)
+
+    def compare(what: str, build: Callable[[], Any], columns: int = 0) -> None:
+        before = control("stats")["accepted_events"]
+        times = [[_in_fork(each, _task_event(columns=columns)) for each in (build, theirs)] for _ in range(FORKS)]
+        assert control("stats")["accepted_events"] - before == FORKS
+        mine, peer = map(statistics.median, zip(*times, strict=True))
+        report(what, f"{duration(mine)} ({mine / peer:.2f}x)", duration(peer))
+
+    compare("5 kB event, TLS and a token", ours())
+    compare("the same, with `gcp_conn_id`", ours(gcp_conn_id="mine"))
+    compare("1,000 columns, TLS and a token", ours(), columns=1000)
     control("faults", {"hang": True})
     first, *later = (_in_fork(ours(), _task_event()) for _ in range(1 + FORKS))
-    cost = f"{duration(first)}, then {duration(statistics.median(later))} each"
-    print(json.dumps(["Transport, in a task's fork", "a hung service", cost, ""]))
+    report("a hung service", f"{duration(first)}, then {duration(statistics.median(later))} each", "")
+    control("faults", {"hang": False})
+    time.sleep(5)
+    control("faults", {"error_rate": 1})
+    for _ in range(FORKS):
+        _in_fork(ours(), _task_event())
+    before, ended = control("stats")["accepted_events"], time.perf_counter()
+    control("faults", {"error_rate": 0})
+    while control("stats")["accepted_events"] == before:
+        _in_fork(ours(), _task_event())
+    report("from the end of an outage (HTTP 503) to the next event sent", duration(time.perf_counter() - ended), "")
 
 
 def _write_events(file: Path, numbers: range) -> str:
@@ -253,6 +294,18 @@ def _large_spool() -> Iterator[Row]:
             times = [timed(lambda: transport().emit(event(10**6)))[0] for _ in range(1 + FORKS)]
             logging.disable(logging.NOTSET)
             yield Row("Transport, in an outage", f"{size:,} events spooled", duration(statistics.median(times[1:])))
+
+
+def _bucket_backlog() -> Iterator[Row]:
+    from tests.delivery.events import event, fill, pending
+    from tests.support.gcs import CloudStorage
+
+    with _service(), CloudStorage("bucket") as gcs:
+        os.environ["STORAGE_EMULATOR_HOST"] = gcs.url
+        fill("gs://bucket/spool", *map(event, range(5000)))
+        gcs.calls.clear()
+        assert len(pending(spool="gs://bucket/spool")) == 5000
+        yield Row("The audit's read of the spool", "5,000 different events in a bucket", f"{len(gcs.calls)} calls")
 
 
 def _chaos() -> Iterator[Row]:

@@ -10,7 +10,7 @@ from typing import Any
 from openlineage.client.transport.transport import Config, Transport
 
 from airflow_dataplex_lineage.api.deadline import Deadline
-from airflow_dataplex_lineage.credentials import connect, is_slow_to_start
+from airflow_dataplex_lineage.credentials import connect
 from airflow_dataplex_lineage.delivery.entry import Entry
 from airflow_dataplex_lineage.delivery.prepare import prepare
 from airflow_dataplex_lineage.delivery.run_log import RunLog
@@ -70,29 +70,21 @@ class DataplexLineageTransport(Transport):
             problems = [str(error)]
         for problem in problems:
             sender.stats.note(problem)
-        postpone = self._can_wait(event, entries)
         if entries:
-            sender.deliver(entries, postpone=postpone)
+            sender.deliver(entries)
         else:
             sender.stats.count("invalid" if problems else "skipped")
-        _log(event, entries, sender, postpone)
+        _log(event, entries, sender)
         _count(sender.stats, sender.replayed)
 
-    def _can_wait(self, event: object, entries: Sequence[Entry]) -> bool:
-        """A task's START with no links can travel with its end, which halves the cost of slow credentials."""
-        starts_task = text(get_path(event, "eventType")) == "START" and get_path(event, "run", "facets", "parent")
-        return bool(starts_task) and not any(entry.has_links for entry in entries) and is_slow_to_start(self.connection)
 
-
-def _log(event: object, entries: Sequence[Entry], sender: EventSender, postponed: bool) -> None:
+def _log(event: object, entries: Sequence[Entry], sender: EventSender) -> None:
     """Write one line. Airflow follows it with its own "Successfully emitted", whatever happened."""
     stats = sender.stats
     outcome = f"split, {stats}" if len(entries) > 1 else next(name for name, number in stats.counts.items() if number)
     details = [f"{outcome}.", *stats.problems]
     if sender.paused:
         details.append(f"Sending is paused after a recent failure: {sender.paused}")
-    elif postponed and outcome == "spooled":
-        details.append("It goes out with the task's next event.")
     if any(sender.replayed.counts.values()):
         details += [f"From the spool: {sender.replayed}.", *sender.replayed.problems]
     level = logging.WARNING if stats.problems or sender.replayed.problems else logging.INFO

@@ -183,7 +183,7 @@ def _be_a_task(service: str, stock: str) -> None:
     """Hold what a running task holds, and none of what either transport needs beyond that."""
     sys.addaudithook(_only_loopback)
     with contextlib.suppress(ImportError):
-        import airflow.sdk
+        import airflow.sdk.execution_time.supervisor  # A task is forked from it.
     import airflow.providers.openlineage.plugins.listener  # noqa: F401
     import grpc  # noqa: F401
     from openlineage.client import OpenLineageClient

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import re
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.http import HttpClient, Response, without_proxy_password
+from airflow_dataplex_lineage.api.identity import build_credentials
 from airflow_dataplex_lineage.api.pacing import Pacer, documented_quota
 from airflow_dataplex_lineage.errors import DataplexLineageError, InputError, ServiceError
 from airflow_dataplex_lineage.settings import Settings, missing_setting, values
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from google.auth.credentials import Credentials
 
 EMULATOR_VARIABLE = "DATAPLEX_LINEAGE_EMULATOR_HOST"
-SCOPES = ("https://www.googleapis.com/auth/cloud-platform",)
 
 
 def parent_path(project: object, location: object) -> str:
@@ -42,20 +42,6 @@ def _emulator_host() -> str:
     return host
 
 
-def default_credentials(impersonation_chain: Sequence[str] = (), quota_project_id: str | None = None) -> Credentials:
-    """Return Google's default credentials, acting as the last account of the chain if there is one."""
-    import google.auth
-
-    credentials: Any = google.auth.default(scopes=SCOPES)[0]
-    if impersonation_chain:
-        from google.auth import impersonated_credentials
-
-        *delegates, account = impersonation_chain
-        credentials = impersonated_credentials.Credentials(credentials, account, SCOPES, delegates or None)
-    found: Credentials = credentials.with_quota_project(quota_project_id) if quota_project_id else credentials
-    return found
-
-
 class Connection:
     """The endpoint, credentials and pacing that calls share. It is lazy, thread-safe, and starts afresh in a fork.
 
@@ -67,7 +53,7 @@ class Connection:
         self.settings = settings
         self.emulator_host = _emulator_host()
         self._find_credentials = find_credentials or (
-            lambda: default_credentials(settings.impersonation_chain, settings.quota_project_id)
+            lambda: build_credentials(settings.impersonation_chain, settings.quota_project_id)
         )
         self._credentials: Credentials | None = None
         self._per_process: dict[tuple[int, object], Any] = {}
@@ -125,7 +111,8 @@ class Connection:
 
         :param emulated: The URL is a local emulator's, which gets no credentials and is not reached through a proxy.
         """
-        http: HttpClient = self.shared(("http", emulated), lambda: HttpClient(use_proxy=not emulated))
+        http = self._http(emulated)
+        http.prepare_for(url)
         login = {} if emulated else self.headers(deadline)
         response = http.request(verb, url, body, {**headers, **login}, deadline)
         if response.status != 401 or not login:
@@ -134,6 +121,31 @@ class Connection:
         if known is not None and login["authorization"] == f"Bearer {known.token}":  # Else another thread replaced it.
             self._credentials = None
         return http.request(verb, url, body, {**headers, **self.headers(deadline)}, deadline)
+
+    def _http(self, emulated: bool) -> HttpClient:
+        http: HttpClient = self.shared(("http", emulated), lambda: HttpClient(use_proxy=not emulated))
+        return http
+
+    def _token_transport(self, credentials: Credentials, deadline: Deadline) -> Any:
+        """Return what google-auth fetches a token with. For a key it is our client, whose CAs are loaded already."""
+        from google.auth.exceptions import TransportError
+
+        from airflow_dataplex_lineage.api.key_credentials import KeyCredentials
+
+        if not isinstance(credentials, KeyCredentials):
+            from google.auth.transport.requests import Request
+
+            return Request()
+
+        def request(url: str, method: str, body: bytes, headers: Mapping[str, str], **options: object) -> Response:
+            try:
+                return self._http(False).request(method, url, body, headers, deadline)
+            except TimeoutError:
+                raise deadline.missed("getting Google credentials") from None
+            except OSError as error:
+                raise TransportError(error) from error
+
+        return request
 
     def _refreshed(self, deadline: Deadline) -> Credentials:
         from google.auth import exceptions
@@ -145,9 +157,7 @@ class Connection:
             # Kept only if they work, so that a long-lived process notices a key that has been replaced.
             found, self._credentials = self._credentials or self._find_credentials(), None
             if not found.valid:
-                from google.auth.transport.requests import Request
-
-                found.refresh(Request())
+                found.refresh(self._token_transport(found, deadline))
             self._credentials = found
             return found
         except DataplexLineageError:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
+import ssl
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -42,6 +45,18 @@ class HttpClient:
     def __init__(self, *, use_proxy: bool = True) -> None:
         self._use_proxy = use_proxy
         self._pools: dict[str, urllib3.PoolManager] = {}
+        self._tls: ssl.SSLContext | None = None
+        self._loading = threading.Lock()
+
+    def prepare_for(self, url: str) -> None:
+        """Start loading the CA certificates that a request will need, while the caller gets its credentials."""
+
+        def load() -> None:
+            with contextlib.suppress(OSError):  # The request reports it.
+                self._tls_context()
+
+        if not self._tls and url.startswith("https:") and not self._loading.locked():
+            threading.Thread(target=load, name="dataplex-lineage", daemon=True).start()
 
     def request(
         self, verb: str, url: str, body: bytes | None, headers: Mapping[str, str], deadline: Deadline
@@ -69,11 +84,16 @@ class HttpClient:
     def _pool(self, url: str) -> urllib3.PoolManager:
         host = "/".join(url.split("/", 3)[:3])
         if host not in self._pools:
-            options = _trusted_certificates() if host.startswith("https:") else {}
+            options: dict[str, Any] = {"ssl_context": self._tls_context()} if host.startswith("https:") else {}
             through_proxy = _proxy_pool(host, options) if self._use_proxy and _proxy_variables() else None
             pool = urllib3.PoolManager(maxsize=_POOL_SIZE, **options) if through_proxy is None else through_proxy
             self._pools.setdefault(host, pool)
         return self._pools[host]
+
+    def _tls_context(self) -> ssl.SSLContext:
+        with self._loading:
+            self._tls = self._tls or _load_certificates()
+            return self._tls
 
 
 def network_failure(error: BaseException) -> str:
@@ -110,15 +130,20 @@ def _proxy_pool(host: str, options: Mapping[str, Any]) -> urllib3.PoolManager | 
     proxy = requests.utils.select_proxy(host, requests.utils.get_environ_proxies(host))
     if not proxy:
         return None
+    if proxy.lower().startswith("https:"):
+        options = {**options, "proxy_ssl_context": options.get("ssl_context")}
     adapter = requests.adapters.HTTPAdapter(pool_maxsize=_POOL_SIZE)
     pool: urllib3.PoolManager = adapter.proxy_manager_for(proxy if "://" in proxy else f"http://{proxy}", **options)
     return pool
 
 
-def _trusted_certificates() -> dict[str, Any]:
+def _load_certificates() -> ssl.SSLContext:
     import certifi
 
     path = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE") or certifi.where()
-    if not Path(path).exists():
-        raise OSError(f"there are no CA certificates at {path}; correct REQUESTS_CA_BUNDLE or CURL_CA_BUNDLE")
-    return {"ca_cert_dir" if Path(path).is_dir() else "ca_certs": path}
+    context = urllib3.util.create_urllib3_context()
+    try:
+        context.load_verify_locations(*((None, path) if Path(path).is_dir() else (path, None)))
+    except OSError:
+        raise OSError(f"there are no CA certificates at {path}; correct REQUESTS_CA_BUNDLE or CURL_CA_BUNDLE") from None
+    return context

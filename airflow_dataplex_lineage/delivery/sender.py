@@ -48,19 +48,13 @@ class EventSender:
         self._deadline = deadline
         self._outbox = Outbox(connection, self.stats)
 
-    def deliver(self, entries: Sequence[Entry], *, postpone: bool = False) -> None:
-        """Save the entries of one event, send them, and delete those that were sent.
-
-        :param postpone: Only save them, for the next event of their run to send. If that fails, send them now.
-        """
+    def deliver(self, entries: Sequence[Entry]) -> None:
+        """Save the entries of one event, send them, and delete those that were sent."""
         outbox, settings, parent = self._outbox, self._connection.settings, entries[0].parent
         # These two start now: however long the event took to prepare, it must still be saved.
         overall = Deadline(self._deadline.seconds + _GRACE)
         saving = Deadline(max(_GRACE, self._deadline.seconds * _DISK_SHARE))
         queue = _each(lambda entry: outbox.save(entry, saving), entries)
-        if postpone and all(queued.spool for queued in queue):
-            self.stats.count("spooled", len(queue))
-            return
 
         identity = settings.gcp_conn_id, settings.impersonation_chain
         breaker = CircuitBreaker(outbox.folder, self._connection.url(parent), parent, identity)
@@ -78,9 +72,7 @@ class EventSender:
         elif error:
             breaker.trip(error, outbox.optional(closing))
         _each(lambda index: self._finish(queue[index], answers.get(index), closing), _unsent_first(queue, answers))
-        if len(answers) < len(queue):
-            self._move_earlier_to_bucket(queue, closing)
-        else:
+        if len(answers) == len(queue):
             self._replay_backlog()
 
     def _send(
@@ -122,13 +114,6 @@ class EventSender:
         except ServiceError:
             return []
         return [(outbox.local, key) for key in keys if run_of(key) == run_of(own) and key < f"{WAITING}/{own}"]
-
-    def _move_earlier_to_bucket(self, queue: Sequence[Queued], deadline: Deadline) -> None:
-        """A postponed START must follow its end to the bucket, since this disk may go with the task."""
-        for spool, key in self._earlier_of_run(queue, deadline) if self._outbox.used_bucket else ():
-            with self._outbox.noting_failure():
-                if deadline.left() and (entry := spool.read(key, deadline)):
-                    self._outbox.move_to_bucket(Queued(entry, spool, key), deadline)
 
     def _replay_backlog(self) -> None:
         outbox, deadline = self._outbox, self._deadline.within(_REPLAYED_CALL_SECONDS)

@@ -5,15 +5,20 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from cryptography.hazmat.primitives import serialization
+from google.auth import jwt
+from google.auth.transport.requests import Request
 
 from airflow_dataplex_lineage.api.client import LineageApi
-from airflow_dataplex_lineage.api.connection import SCOPES, Connection, default_credentials
+from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.identity import SCOPES, build_credentials
 from airflow_dataplex_lineage.credentials import connect
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.settings import Settings
 from tests.delivery.events import connection
 from tests.support import tokens as token_support
+from tests.support.gateway import Gateway, Spoiled
 
 tokens = token_support.tokens
 
@@ -53,7 +58,7 @@ def test_the_emulator_needs_no_credentials_and_no_connection(lineage_emulator):
 
 
 def test_default_credentials_act_as_the_last_account_of_the_chain(tokens):
-    credentials = default_credentials(["first@example.com", "last@example.com"], "billed")
+    credentials = build_credentials(["first@example.com", "last@example.com"], "billed")
     assert (credentials.service_account_email, credentials.quota_project_id) == ("last@example.com", "billed")
     assert credentials._delegates == ["first@example.com"]
 
@@ -103,3 +108,63 @@ def test_a_malformed_emulator_host_is_named(monkeypatch, host):
     monkeypatch.setenv("DATAPLEX_LINEAGE_EMULATOR_HOST", host)
     with pytest.raises(InputError, match=r"DATAPLEX_LINEAGE_EMULATOR_HOST.*host:port"):
         connection()
+
+
+@pytest.mark.airflow
+@pytest.mark.parametrize("key", ["default", "path", "text", "escaped", "object", "prefixed"])
+@pytest.mark.parametrize(
+    "extras",
+    [
+        {"key_secret_name": "", "is_anonymous": False, "num_retries": 5},
+        {"scope": "https://example.test/a, https://example.test/b"},
+        {"impersonation_chain": "first@example.com, last@shop.iam.gserviceaccount.com"},
+    ],
+)
+def test_a_connection_gives_the_credentials_that_google_s_hook_would(tokens, monkeypatch, key, extras):
+    from airflow.providers.google.common.hooks.base_google import GoogleBaseHook
+
+    other = tokens.key | {"client_email": "other@example.com"}
+    (file := tokens.key_file.with_name("other.json")).write_text(json.dumps(other))
+    keys = {
+        "default": {},
+        "path": {"key_path": str(file)},
+        "text": {"keyfile_dict": json.dumps(other)},
+        "escaped": {"keyfile_dict": json.dumps(other | {"private_key": other["private_key"].replace("\n", "\\n")})},
+        "object": {"keyfile_dict": other},
+        "prefixed": {"extra__google_cloud_platform__key_path": str(file)},
+    }
+    definition = {"conn_type": "google_cloud_platform", "extra": keys[key] | extras}
+    monkeypatch.setenv("AIRFLOW_CONN_MINE", json.dumps(definition))
+
+    def essence(credentials):
+        source = getattr(credentials, "_source_credentials", credentials)
+        chain = list(getattr(credentials, "_delegates", None) or ()), list(getattr(credentials, "_target_scopes", ()))
+        source.refresh(Request())
+        claims = tokens.claims[-1]
+        return credentials.service_account_email, chain, claims | {"iat": 0, "exp": claims["exp"] - claims["iat"]}
+
+    ours = connection(gcp_conn_id="mine")._find_credentials()
+    assert essence(ours) == essence(GoogleBaseHook("mine").get_credentials())
+
+
+def test_google_s_library_accepts_the_signature_of_our_token_request(tokens):
+    private_key = serialization.load_pem_private_key(tokens.key["private_key"].encode(), None)
+    form = serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
+    certificates = {tokens.key["private_key_id"]: private_key.public_key().public_bytes(*form)}
+    assert jwt.decode(build_credentials()._assertion(), certificates)["iss"] == token_support.ACCOUNT
+
+
+def test_a_token_endpoint_that_fails_once_is_tried_again(tokens, lineage_emulator):
+    replies = [Spoiled(503, b"Busy"), Spoiled(200, b"<html>")]
+    with Gateway(tokens.key["token_uri"].removesuffix("/token"), lambda *_: replies.pop() if replies else None) as gate:
+        tokens.key_file.write_text(json.dumps(tokens.key | {"token_uri": f"http://{gate.host}/token"}))
+        assert not list(LineageApi(connection()).search_links(source="p.d.t"))
+    assert lineage_emulator.requests[0].headers["Authorization"] == "Bearer token-1"
+
+
+@pytest.mark.parametrize("content", ["", "[]", '{"type": "service_account"}', None])
+def test_a_broken_key_file_is_an_error_that_holds_no_key(tokens, content):
+    tokens.key_file.write_text(json.dumps(tokens.key | {"private_key": "marker-7f3a"}) if content is None else content)
+    with pytest.raises(ServiceError, match="Cannot get Google credentials") as caught:
+        connection().headers(Deadline(30))
+    assert "marker-7f3a" not in str(caught.value)

@@ -14,11 +14,7 @@ import warnings
 import pytest
 from openlineage.client import OpenLineageClient, event_v2
 
-from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.delivery import breaker
-from airflow_dataplex_lineage.delivery.pending import backlog
-from airflow_dataplex_lineage.delivery.prepare import prepare
-from airflow_dataplex_lineage.delivery.sender import EventSender
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.settings.sources import TRANSPORT_CLASS
 from tests.delivery.events import DAG_RUN, age, event, links, pending, received, stored, table, transport, wide_event
@@ -326,7 +322,7 @@ def test_no_token_is_written_to_the_spool(tokens, lineage_emulator, spool):
 
 
 @pytest.mark.airflow
-def test_with_a_connection_a_start_travels_with_the_end_and_metrics_tell_them_apart(tokens, lineage_emulator):
+def test_with_a_connection_google_s_hook_is_not_imported_and_metrics_count_events(tokens, lineage_emulator):
     output = run_python(
         f"""
         import sys
@@ -338,15 +334,15 @@ def test_with_a_connection_a_start_travels_with_the_end_and_metrics_tell_them_ap
 
         Stats.incr = lambda name, count=1, **more: print(f"{{name}}={{count}}")
         emit({event(kind="START", inputs=[])})
-        assert "google.auth" not in sys.modules
         emit({event()})
+        assert "airflow.providers.google.common.hooks.base_google" not in sys.modules
         """,
         AIRFLOW_CONN_MINE=tokens.airflow_connection,
         AIRFLOW__METRICS__STATSD_ON="true",
         AIRFLOW__METRICS__STATSD_HOST="127.0.0.1",
     )
     assert [body["eventType"] for body in received(lineage_emulator)] == ["START", "COMPLETE"]
-    assert re.findall(r"^dataplex_lineage\.(\w+)=1$", output, re.MULTILINE) == ["spooled", "sent", "replayed"]
+    assert re.findall(r"^dataplex_lineage\.(\w+)=1$", output, re.MULTILINE) == ["sent", "sent"]
 
 
 def test_a_typo_in_the_shared_section_is_logged_and_costs_no_event(lineage_emulator, monkeypatch, caplog):
@@ -382,19 +378,6 @@ def test_an_event_that_takes_the_whole_deadline_to_prepare_is_still_saved(lineag
     transport(send_timeout=2).emit(event(inputs=[Slow()]))
     assert len(stored(spool)) == 1
     assert ": spooled." in logs[-1][1]
-
-
-@pytest.mark.parametrize("paused", [False, True])
-def test_a_start_that_waited_for_its_end_follows_it_to_the_bucket(lineage_emulator, gcs, home, paused):
-    lineage_emulator.faults.denied_projects = {"test-project"}
-    sender = transport(spool="gs://test-bucket/spool")
-    if paused:
-        sender.emit(event(1))
-    start = prepare(event(kind="START", inputs=[], outputs=[]), sender.connection.settings).entries
-    EventSender(sender.connection, Deadline(30)).deliver(start, postpone=True)
-    sender.emit(event())
-    assert not stored(home / "dataplex_lineage" / "spool")
-    assert backlog(sender.connection, Deadline(30))[-1].waiting == 2 + paused
 
 
 def test_a_token_that_is_turned_down_is_replaced_once(lineage_emulator, tokens):

@@ -22,6 +22,8 @@ _LARGEST_EXACT = 2**53
 def get_path(value: Any, *path: str) -> Any:
     """Follow keys or attributes, and return ``None`` where one is missing."""
     for key in path:
+        if value is None:
+            break
         # Not `isinstance(value, Mapping)`: in a fresh fork, that first walks every mapping class that Airflow has.
         value = value.get(key) if hasattr(value, "keys") else getattr(value, key, None)
     return value
@@ -40,6 +42,8 @@ def as_mapping(value: Any) -> Mapping[Any, Any]:
 
 def text(value: object) -> str:
     """Return a single value as text that UTF-8 can hold. A missing value, a list or an object gives ``""``."""
+    if value is None or (type(value) is str and value.isascii()):  # Nearly every call.
+        return value or ""
     simple = None if hasattr(value, "keys") or isinstance(value, list | tuple | set | frozenset) else to_json(value)
     return "" if simple is None or isinstance(simple, dict) else str(simple)
 

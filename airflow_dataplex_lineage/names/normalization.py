@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
 from airflow_dataplex_lineage.names.bigquery import split_decorator, split_table_id
@@ -33,6 +34,7 @@ _FILE_STORES = {"abfss", "dbfs", "file", "gs", "hdfs", "s3", "s3a", "s3n", "wasb
 _DEFAULT_SCHEMAS = {"postgres": "public", "redshift": "public", "mssql": "dbo"}
 
 
+@functools.lru_cache(64)
 def scheme_of(namespace: str) -> str:
     """Return the standard scheme: ``postgres`` for ``jdbc:postgresql://db`` and for ``postgresql+psycopg2://db``."""
     scheme = namespace.lower().removeprefix("jdbc:").partition(":")[0].partition("+")[0]

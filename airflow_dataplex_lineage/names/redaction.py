@@ -6,6 +6,7 @@ property are dropped whatever they are called, because no list of secret words c
 
 from __future__ import annotations
 
+import functools
 import re
 
 _SERVER_KEYS = {"server", "servername", "host", "hostname", "datasource", "address", "addr", "dsn", "driver"}
@@ -49,6 +50,7 @@ def redact_namespace(text: str) -> str:
     return head + rest
 
 
+@functools.lru_cache(64)  # Every event repeats its producer and its namespaces.
 def redact_text(text: str) -> str:
     """Redact a name or any other text. It changes only if it is a connection string, or holds a URL."""
     if "=" in text and "://" not in text.partition("=")[0]:

@@ -46,8 +46,6 @@ class _Reader:
         self._settings = settings
         self._problems = problems
         self._column_facets: list[tuple[str, object]] = []
-        # Column lineage names the same few tables thousands of times.
-        self._resolve = functools.cache(self._tables)
 
     def read_side(self, side: str) -> dict[str, Node]:
         given = get_path(self._event, side)
@@ -73,7 +71,7 @@ class _Reader:
 
     def _named(self, dataset: object) -> list[Dataset]:
         namespace, name = text(get_path(dataset, "namespace")), get_path(dataset, "name")
-        return [] if name is None or not (namespace or text(name)) else self._resolve(namespace, text(name))
+        return [] if name is None or not (namespace or text(name)) else self._tables(namespace, text(name))
 
     def _tables(self, namespace: str, name: str) -> list[Dataset]:
         """Return the dataset that a name stands for, or the tables of the query that it holds."""
@@ -129,6 +127,7 @@ class _Reader:
         declared = [*inputs.values(), *outputs.values()]
         for fqn, lineage in self._column_facets:
             output = outputs[fqn]
+            # Column lineage names the same few tables thousands of times.
             sources = functools.cache(functools.partial(self._sources, declared, inputs, output))
             fields = as_mapping(get_path(lineage, "fields"))
             columns = [(_column(key), get_path(field, "inputFields")) for key, field in fields.items()]
@@ -146,7 +145,7 @@ class _Reader:
         """Find the tables that a column facet means. Parsers write a name as the SQL has it, which is often short."""
         if not name or names.split_query(namespace, name):  # A query's columns are not those of its tables.
             return []
-        (table,) = self._resolve(namespace, name)
+        (table,) = self._tables(namespace, name)
         if table.fqn in inputs or table.fqn == output.fqn or names.is_file_store(namespace):
             return [table]
         parts = _parts(name)

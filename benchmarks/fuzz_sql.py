@@ -13,7 +13,16 @@ from pathlib import Path
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from airflow_dataplex_lineage.sql import BigQueryScope, PostgresScope, find_changes, may_break, mentions, read_query
+from airflow_dataplex_lineage.sql import (
+    BigQueryScope,
+    Column,
+    PostgresScope,
+    columns_after,
+    find_changes,
+    may_break,
+    mentions,
+    read_query,
+)
 
 BIGQUERY = BigQueryScope("p", "d")
 POSTGRES = PostgresScope("postgres://host:5432", "db")
@@ -58,6 +67,7 @@ def nothing_crashes_and_the_quick_look_agrees(text: str) -> None:
         assert may_break(text, scope.dialect) or not (
             script.unreadable or any(change.breaking for change in script.changes)
         )
+        columns_after(text, scope, lambda _: [Column("a", "INT64")])
         query = read_query(text, scope)
         for table in query.tables:
             query.use_of(table, "a.b")

@@ -1,4 +1,5 @@
-"""What a SQL script destroys (:func:`find_changes`), and what a query reads (:func:`read_query`).
+"""What a SQL script destroys (:func:`find_changes`), what a query reads (:func:`read_query`), and which
+columns either one leaves (:func:`columns_after`, :func:`infer_columns`).
 
 Every guarded statement goes through :func:`may_break`, and most go no further. So each other name is imported on
 first use, and sqlglot only when a query is parsed; ``python -m benchmarks sql`` shows the difference.
@@ -19,6 +20,9 @@ _MODULES = {
     "model": ("Change", "ColumnUse", "Query", "Script", "StoredRoutine", "Unreadable"),
     "naming": ("GenericScope", "Scope"),
     "query": ("read_query",),
+    "schemas.model": ("Column", "ColumnChange", "columns_from_bigquery", "compare_columns"),
+    "schemas.queries": ("QueryColumns", "infer_columns"),
+    "schemas.scripts": ("columns_after",),
     "script": ("find_changes",),
     "shards": ("selects_shard",),
     "words": ("identifiers", "mentions"),
@@ -32,6 +36,9 @@ if TYPE_CHECKING:
     from airflow_dataplex_lineage.sql.model import Change, ColumnUse, Query, Script, StoredRoutine, Unreadable
     from airflow_dataplex_lineage.sql.naming import GenericScope, Scope
     from airflow_dataplex_lineage.sql.query import read_query
+    from airflow_dataplex_lineage.sql.schemas.model import Column, ColumnChange, columns_from_bigquery, compare_columns
+    from airflow_dataplex_lineage.sql.schemas.queries import QueryColumns, infer_columns
+    from airflow_dataplex_lineage.sql.schemas.scripts import columns_after
     from airflow_dataplex_lineage.sql.script import find_changes
     from airflow_dataplex_lineage.sql.shards import selects_shard
     from airflow_dataplex_lineage.sql.words import identifiers, mentions
@@ -47,18 +54,25 @@ else:
 __all__ = [
     "BigQueryScope",
     "Change",
+    "Column",
+    "ColumnChange",
     "ColumnUse",
     "Dialect",
     "GenericScope",
     "PostgresScope",
     "Query",
+    "QueryColumns",
     "Scope",
     "Script",
     "StoredRoutine",
     "Unreadable",
+    "columns_after",
+    "columns_from_bigquery",
+    "compare_columns",
     "dialect_named",
     "find_changes",
     "identifiers",
+    "infer_columns",
     "legacy_tables",
     "may_break",
     "mentions",

@@ -34,7 +34,7 @@ KINDS = {
 RELATIONS = ("table", "view", "materialized view")
 _WITH_DATA = re.compile(r"(?<=[\s)])with\s++(?:no\s++)?data\s*+\Z")
 _AFTER_A_TYPE = ("not", "null", "default", "options", "collate", "primary", "references", "constraint", "unique",
-                 "check", "generated")  # fmt: skip
+                 "check", "generated", "using")  # fmt: skip
 
 
 class Creation(NamedTuple):
@@ -111,7 +111,7 @@ def _fields(columns: Cursor) -> list[tuple[str, str]]:
         else:
             name = _written(columns)
             columns.identifier()
-            fields.append((name, _type(columns)))
+            fields.append((name, read_type(columns)))
         columns.accept(",")
     return fields
 
@@ -120,7 +120,7 @@ def _written(cursor: Cursor) -> str:
     return cursor.source.text[cursor.start : cursor.after]
 
 
-def _type(cursor: Cursor) -> str:
+def read_type(cursor: Cursor) -> str:
     """Read up to the next column, and keep only what a CAST accepts: no lengths, options or constraints."""
     words: list[str] = []
     depth = 0

@@ -12,6 +12,7 @@ from sqlglot import Dialect, exp
 from sqlglot.expressions import Expr as Node
 from sqlglot.tokenizer_core import Token, TokenType
 
+MAX_QUERY_CHARACTERS = 2_000_000  # BigQuery takes 1,024,000.
 # Real queries need about one node a token. On `DATE(DATE(...))` and the like, the parser backtracks exponentially.
 _NODES_PER_TOKEN = 10
 _LEAST_NODES = 20_000
@@ -52,14 +53,16 @@ def _prepare_googlesql(tokens: list[Token]) -> None:
 
 def _unnest_path_before(tokens: list[Token], end: int) -> None:
     """Rewrite ``t.items AS i WITH OFFSET``, which sqlglot cannot parse, as ``UNNEST(t.items) AS i WITH OFFSET``."""
-    if end > 2 and tokens[end - 2].token_type is not TokenType.DOT:  # There is an alias.
+    has_alias = end > 2 and tokens[end - 2].token_type is not TokenType.DOT
+    if has_alias:
         end -= 2 if tokens[end - 2].token_type is TokenType.ALIAS else 1
     start = end - 1
     while start > 1 and tokens[start - 1].token_type is TokenType.DOT:
         start -= 2
     if 0 < start < end - 1 and tokens[start - 1].token_type in (TokenType.COMMA, TokenType.JOIN, TokenType.FROM):
         opening = [Token(TokenType.UNNEST, "UNNEST"), Token(TokenType.L_PAREN, "(")]
-        tokens[start:end] = [*opening, *tokens[start:end], Token(TokenType.R_PAREN, ")")]
+        closing = [Token(TokenType.R_PAREN, ")"), *([] if has_alias else [Token(TokenType.VAR, tokens[end - 1].text)])]
+        tokens[start:end] = [*opening, *tokens[start:end], *closing]
 
 
 def name_of(identifier: Node) -> str:

@@ -11,11 +11,11 @@ from airflow_dataplex_lineage.sql.creation import read_creation, read_definition
 from airflow_dataplex_lineage.sql.dynamic import executed_texts
 from airflow_dataplex_lineage.sql.model import Query
 from airflow_dataplex_lineage.sql.naming import Scope
+from airflow_dataplex_lineage.sql.parsing import MAX_QUERY_CHARACTERS
 from airflow_dataplex_lineage.sql.table_names import names_in_code, names_in_string
 from airflow_dataplex_lineage.sql.tokens import HOLE, CannotReadError, Cursor, Source
 from airflow_dataplex_lineage.sql.usage import Usage
 
-MAX_QUERY_CHARACTERS = 2_000_000  # BigQuery takes 1,024,000.
 _MAX_DYNAMIC_DEPTH = 5
 
 _PART = r"(?:`\0*+|\w++)"

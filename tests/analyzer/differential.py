@@ -1,4 +1,4 @@
-"""Compares ``read_query`` with Google's analyzer on generated queries.
+"""Compares ``read_query`` and ``infer_columns`` with Google's analyzer on generated queries.
 
     python -m tests.analyzer.differential [QUERIES] [FIRST SEED]
 
@@ -12,6 +12,7 @@ import re
 import sys
 
 from airflow_dataplex_lineage.sql import BigQueryScope, ColumnUse, mentions, read_query
+from tests.analyzer.column_types import column_faults, function_faults
 from tests.analyzer.googlesql import Analyzer, RejectedError, columns_of, nodes, unwrap
 from tests.analyzer.queries import DEFAULT_DATASET, PROJECT, TABLES, Generator, paths_of
 
@@ -109,13 +110,16 @@ class Comparison:
 def main(wanted=20_000, first_seed=0):
     comparison = Comparison()
     counts = comparison.counts
+    for fault in function_faults(comparison.analyzer, SCOPE, counts):
+        counts["wrong"] += 1
+        print(fault)
     for seed in itertools.count(first_seed):
         sql = Generator(seed).statement()
         if not (statement := comparison.resolve(sql)):
             counts["refused by the analyzer"] += 1
             continue
         counts["queries"] += 1
-        if faults := list(comparison.faults(sql, statement)):
+        if faults := [*comparison.faults(sql, statement), *column_faults(sql, statement, SCOPE, TABLES, counts)]:
             counts["wrong"] += 1
             print(f"Seed {seed}: {'; '.join(faults[:3])}: {sql}")
         if counts["queries"] == wanted:

@@ -1,91 +1,122 @@
-"""Joins the audit to the spool, the drop receipts and the SQL reader. The command and every task come through here."""
+"""Builds an audit from a user's arguments and runs it. The command, the hook and every task come through here."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
-from airflow_dataplex_lineage import sql
+from airflow_dataplex_lineage import sql as sql_reader
+from airflow_dataplex_lineage._airflow import connections
 from airflow_dataplex_lineage.api.connection import Connection
-from airflow_dataplex_lineage.api.deadline import Deadline
-from airflow_dataplex_lineage.api.links import Link
-from airflow_dataplex_lineage.delivery.pending import pending_links
+from airflow_dataplex_lineage.drops.receipts import receipts_for
 from airflow_dataplex_lineage.errors import InputError, ServiceError
-from airflow_dataplex_lineage.impact.audit import Records, audit
+from airflow_dataplex_lineage.findings import Gap
+from airflow_dataplex_lineage.impact.audit import audit
 from airflow_dataplex_lineage.impact.request import AuditRequest
 from airflow_dataplex_lineage.impact.result import Impact
-from airflow_dataplex_lineage.impact.search import gap_from
-from airflow_dataplex_lineage.names import Target, parse_targets
-
-if TYPE_CHECKING:
-    from airflow_dataplex_lineage.settings import Settings
-
-
-def run_audit(connection: Connection, request: AuditRequest) -> Impact:
-    """Audit with everything that this installation has stored."""
-    return audit(connection, request, Records(spooled_links(connection), functools.partial(_dropped_by_us, connection)))
+from airflow_dataplex_lineage.names import BigQueryName, Target, bigquery_name, parse_targets
+from airflow_dataplex_lineage.settings import Settings
+from airflow_dataplex_lineage.task_run import TaskRun
+from airflow_dataplex_lineage.warehouses import Database, Warehouse, Warehouses
 
 
-def _dropped_by_us(connection: Connection, names: Collection[str]) -> set[str]:
-    from airflow_dataplex_lineage.drops.receipts import receipts_for  # Few audits meet a table that has vanished.
-
-    return receipts_for(connection, names)
-
-
-def spooled_links(connection: Connection) -> Callable[[Deadline], Iterable[Link]]:
-    """Return a reader of the links that have not reached the service yet."""
-    return functools.partial(pending_links, connection)
-
-
-def read_targets(settings: Settings, targets: object, column: str | Iterable[str] | None = None) -> list[Target]:
-    """Read targets in any accepted form, named as the transport would name them."""
-    return parse_targets(targets, project=settings.project_id, columns=column, aliases=settings.namespace_aliases)
-
-
-def build_request(
+def run_audit(
     connection: Connection,
     *,
     targets: object = None,
     column: str | Iterable[str] | None = None,
-    scripts: str | Iterable[str] | None = None,
+    sql: str | Iterable[str] | None = None,
     default_dataset: str | None = None,
+    conn_id: str | None = None,
     accept_unknown: str | None = None,
-) -> AuditRequest:
-    """Ask about the given targets, and about all that the given GoogleSQL scripts destroy or change."""
-    settings = connection.settings
-    request = AuditRequest(read_targets(settings, targets, column) if targets else [], accept_unknown=accept_unknown)
-    texts = [text for text in ([scripts] if isinstance(scripts, str) else scripts or ()) if text.strip()]
-    if not (request.targets or texts):
+    context: Mapping[str, Any] | None = None,
+    other_conn_ids: Sequence[str] = (),
+) -> Impact:
+    """Audit the targets, and all that the SQL destroys or changes.
+
+    :param conn_id: The database that completes short names and runs the SQL. Without it, that is BigQuery.
+    :param context: Airflow's context, in a task.
+    :param other_conn_ids: Connections to try for a target's database, besides those of the task's DAG.
+    """
+    scripts = [sql] if isinstance(sql, str) else list(sql or ())
+    if not (targets or any(script.strip() for script in scripts)):
         raise InputError("There is nothing to audit, and that is no reason to go on. Give targets or SQL.")
-    if column and not request.targets:
+    if column and not targets:
         raise InputError("A column narrows targets, and none is given. The columns in SQL are found without it.")
-    for text in texts:
-        add_script(request, connection, text, sql.BigQueryScope.of(settings.project_id, default_dataset), routine=True)
-    if texts and not any(str(settings.project_id) + mark in text for text in texts for mark in (".", "`.", ":")):
-        request.guessed_project = settings.project_id
-    if not (request.targets or request.gaps):
-        request.notes.append("The SQL destroys nothing.")
-    return request
-
-
-def add_script(
-    request: AuditRequest, connection: Connection, text: str, scope: sql.Scope, *, routine: bool
-) -> sql.Script:
-    """Add what a script destroys to a request. The body of a procedure that it calls is read from BigQuery."""
-
-    def procedure_body(routine_name: str) -> str | None:
-        if connection.settings.evidence == ("lineage",) or not isinstance(scope, sql.BigQueryScope):
-            return None
-        from airflow_dataplex_lineage.api.bigquery import BigQueryApi
-
+    task = TaskRun.from_context(context or {})
+    request = AuditRequest(audit_all_changes=True, accept_unknown=accept_unknown, task=task)
+    with open_warehouses(connection, context, other_conn_ids) as warehouses:
+        database = open_database(warehouses, conn_id) if conn_id else None
         try:
-            return BigQueryApi(connection).procedure_body(routine_name, Deadline(connection.settings.audit_timeout))
+            if targets:
+                request.targets += read_targets(connection.settings, targets, column, database)
+            for script in scripts:
+                _add_script(request, warehouses, script, database, default_dataset)
         except ServiceError as error:
-            request.gaps.append(gap_from(error))
-            return None
+            request.gaps.append(Gap.from_error(error))
+        if request.is_empty:
+            request.notes.append("The SQL destroys nothing.")
+        return run_request(request, warehouses)
 
-    script = sql.find_changes(text, scope, procedure_body=functools.cache(procedure_body))
-    request.add_changes(script.changes, script.unreadable + (script.unnamed if routine else []), routine=routine)
-    request.created.update(script.created)
-    return script
+
+def run_request(request: AuditRequest, warehouses: Warehouses) -> Impact:
+    """Audit a step that the caller has already read, as the guard does."""
+    return audit(request, warehouses, functools.partial(receipts_for, warehouses.connection))
+
+
+def open_warehouses(
+    connection: Connection, context: Mapping[str, Any] | None = None, conn_ids: Sequence[str] = ()
+) -> Warehouses:
+    """Return the warehouses of one audit. A target's database is looked for among the connections of the DAG."""
+
+    def databases() -> Iterable[Database]:
+        wanted = [*conn_ids, *connections.conn_ids_of_dag(context or {})]
+        return map(Database.from_hook, connections.database_hooks(wanted))
+
+    return Warehouses(connection, databases)
+
+
+def open_database(warehouses: Warehouses, conn_id: str) -> Warehouse:
+    """Return the warehouse behind an Airflow connection."""
+    return warehouses.open_database(Database.from_hook(connections.database_hook(conn_id)))
+
+
+def read_targets(
+    settings: Settings, targets: object, column: str | Iterable[str] | None = None, database: Warehouse | None = None
+) -> list[Target]:
+    """Read targets in any accepted form, named as the transport would name them.
+
+    :param database: Completes short names, such as ``public.orders``. It may raise ``ServiceError``.
+    """
+    if database:
+        several = isinstance(targets, list | tuple | set) and not isinstance(targets, Target)
+        given: Any = targets if several else [targets]
+        targets = [database.complete(one) if isinstance(one, str) and ":" not in one else one for one in given]
+    return parse_targets(targets, project=settings.project_id, columns=column, aliases=settings.namespace_aliases)
+
+
+def _add_script(
+    request: AuditRequest, warehouses: Warehouses, text: str, database: Warehouse | None, default_dataset: str | None
+) -> None:
+    project = warehouses.connection.settings.project_id
+    scope = database.sql_scope(default_dataset) if database else sql_reader.BigQueryScope.of(project, default_dataset)
+    if scope is None:
+        raise InputError("That connection runs no SQL. Give conn_id a database's connection.")
+    if not warehouses.may_ask:
+        request.add_script(sql_reader.find_changes(text, scope))
+        return
+    warehouse = database or warehouses.named("bigquery")
+    script = warehouse.read_script(text, scope)
+    request.add_script(script)
+    # A name that is gone is harmless. But SQL that names no project may run in another, where the name does exist.
+    if not any(f"{project}{mark}" in text for mark in (".", "`.", ":")):
+        names = (bigquery_name(change.target) for change in script.changes if change.breaking)
+        datasets = {BigQueryName(*name[:2]).fqn: name for name in names if name and name.project == project}
+        request.gaps += [
+            Gap(
+                f"Project {project} has no dataset {datasets[dataset].dataset}, so the SQL may be meant for another.",
+                "Write the project in the SQL's names.",
+            )
+            for dataset in sorted(warehouse.missing(datasets) if datasets else ())
+        ]

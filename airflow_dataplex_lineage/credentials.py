@@ -6,6 +6,7 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from airflow_dataplex_lineage._airflow.connections import google_project
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.identity import SCOPES, build_credentials
 from airflow_dataplex_lineage.errors import InputError
@@ -22,11 +23,15 @@ _UNUSED_EXTRAS = {"project", "num_retries"}
 
 
 def connect(settings: Settings, *, in_task: bool = False) -> Connection:
-    """Return a connection that looks nothing up, and imports no Airflow, until a call needs credentials.
+    """Return a connection that looks up no credentials until a call needs them.
+
+    If no ``project_id`` is set, the ``project`` extra of the Airflow connection supplies it.
 
     :param in_task: Try ``google_cloud_default`` when no connection is named, as Google's own operators do.
     """
     conn_id = settings.gcp_conn_id or (USUAL_CONNECTION if in_task else None)
+    if conn_id and not settings.project_id:
+        settings = settings.with_arguments(project_id=google_project(conn_id))
     return Connection(settings, (lambda: _from_connection(conn_id, settings)) if conn_id else None)
 
 

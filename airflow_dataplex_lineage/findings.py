@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 #: Starts the name of a consumer that is a job, a task or a person, and not a table.
 READER_PREFIX = "reader:"
+#: Stands for all the queries that lineage shows only by their anonymous result tables.
+UNNAMED_QUERY = f"{READER_PREFIX}query/unknown"
 
 
 class Gap(NamedTuple):
@@ -65,13 +67,17 @@ class Use(NamedTuple):
     actor: str = ""
     """The same for all runs of one job, even if each run writes a table with a new name."""
     job: str = ""
-    """``dag_id.task_id`` or ``dag_id``, only where a label or a lineage process proves it. See ``is_job_of``."""
+    """Its DAG and task, only where a label or a lineage process proves them. Read it with ``task_run.is_job_of``."""
+    jobs: int = 0
+    """How many jobs it stands for, if they were counted."""
     doubt: str = ""
     """Why it is only possible that the source is used at all, such as SQL that cannot be parsed."""
     excuse: str = ""
     """Why it does not count, where the source of evidence already knows. It is still listed."""
     through_wildcard: bool = False
     """It reads whatever tables match a wildcard, and does not pick this one out."""
+    goes_with_table: bool = False
+    """It is part of the table, as a trigger is, and so counts only when the table stays and a column goes."""
     may_repeat_another: bool = False
     """It may record the same work as another use between the two names, as a lineage link records a BigQuery job."""
     use_of: Callable[[str], ColumnUse] | None = None

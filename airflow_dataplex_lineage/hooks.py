@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from airflow_dataplex_lineage._airflow.connections import database_hook
 from airflow_dataplex_lineage.api.client import LineageApi
-from airflow_dataplex_lineage.compat import AirflowException, BaseHook
+from airflow_dataplex_lineage.compat import BaseHook, current_context
 from airflow_dataplex_lineage.credentials import connect
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.settings import Settings, check_keys
@@ -32,18 +33,30 @@ class DataplexLineageHook(LineageApi, BaseHook):
     :param gcp_conn_id: The Google Cloud connection. With none, ``google_cloud_default`` is used if it exists,
         and else default credentials.
     :param impersonation_chain: Service accounts to act as, the final one last.
-    :param settings: Any key of ``[dataplex_lineage]``, such as ``project_id``, ``location``,
-        ``quota_project_id`` or ``endpoint="regional"``.
+    :param project_id: The project, by id or number, that stores lineage and runs searches.
+    :param location: A location, or several: lineage is written to the first and searched in all.
+    :param quota_project_id: The project that calls are billed to.
+    :param endpoint: ``regional``, or a host that serves the API.
+    :param settings: Any other key of ``[dataplex_lineage]``, which also supplies every default.
     """
 
     def __init__(
-        self, gcp_conn_id: str | None = None, impersonation_chain: str | Sequence[str] | None = None, **settings: Any
+        self,
+        gcp_conn_id: str | None = None,
+        impersonation_chain: str | Sequence[str] | None = None,
+        *,
+        project_id: str | None = None,
+        location: str | Sequence[str] | None = None,
+        quota_project_id: str | None = None,
+        endpoint: str | None = None,
+        **settings: object,
     ) -> None:
         BaseHook.__init__(self)
         check_keys(settings, "the hook's arguments")
         self.gcp_conn_id = gcp_conn_id
         self.impersonation_chain = impersonation_chain
-        self._settings = settings
+        service = {"project_id": project_id, "location": location, "quota_project_id": quota_project_id}
+        self._settings: dict[str, Any] = {**service, "endpoint": endpoint, **settings}
 
     @cached_property
     def connection(self) -> Connection:
@@ -62,14 +75,31 @@ class DataplexLineageHook(LineageApi, BaseHook):
         column: str | Sequence[str] | None = None,
         sql: str | Sequence[str] | None = None,
         default_dataset: str | None = None,
+        conn_id: str | None = None,
+        evidence: str | Sequence[str] | None = None,
+        ignore: str | Sequence[str] | None = None,
+        waivers: object = None,
+        since: datetime | timedelta | str | None = None,
+        projects: str | Sequence[str] | None = None,
+        accept_unknown: str | None = None,
+        report_path: str | None = None,
     ) -> Impact:
-        """Find who depends on the targets, or on what the SQL destroys. Go on only if ``may_proceed`` says so."""
-        from airflow_dataplex_lineage.auditing import build_request, run_audit
+        """Find who depends on the targets, or on what the SQL destroys. Go on only if ``may_proceed`` says so.
 
-        request = build_request(
-            self.connection, targets=targets, column=column, scripts=sql, default_dataset=default_dataset
-        )
-        return run_audit(self.connection, request)
+        The arguments are those of ``DataplexImpactCheckOperator``.
+        """
+        from airflow_dataplex_lineage import task_audit, task_reports
+
+        context = current_context()
+        arguments = {"gcp_conn_id": self.gcp_conn_id, "impersonation_chain": self.impersonation_chain, **self._settings}
+        chosen = {"evidence": evidence, "ignore": ignore, "waivers": waivers, "since": since, "projects": projects}
+        arguments |= {key: value for key, value in chosen.items() if value is not None}
+        connection = task_audit.connection_for(arguments, context)
+        step = {"targets": targets, "column": column, "sql": sql, "default_dataset": default_dataset}
+        impact = task_audit.audit(connection, {**step, "conn_id": conn_id, "accept_unknown": accept_unknown}, context)
+        if report_path:
+            task_reports.write(impact, report_path, connection)
+        return impact
 
     def trace(
         self,
@@ -81,7 +111,7 @@ class DataplexLineageHook(LineageApi, BaseHook):
         dependency: str | None = None,
     ) -> Trace:
         """Follow lineage from the targets. The result is partial if it has ``gaps``."""
-        from airflow_dataplex_lineage.auditing import read_targets, spooled_links
+        from airflow_dataplex_lineage.auditing import read_targets
         from airflow_dataplex_lineage.impact.trace import trace
 
         return trace(
@@ -90,7 +120,6 @@ class DataplexLineageHook(LineageApi, BaseHook):
             direction=direction,
             depth=depth,
             dependency=dependency,
-            pending_links=spooled_links(self.connection),
         )
 
     def fields(self, table: object, columns: Sequence[str] = (), *, to_origin: bool = False) -> Fields:
@@ -177,15 +206,9 @@ class DataplexLineageHook(LineageApi, BaseHook):
 
 def _step(display_name: str | None, context: Any) -> Step:
     """Tie what is published to the task, and to its DAG run."""
-    from airflow.providers.common.compat.sdk import get_current_context
-
     from airflow_dataplex_lineage.publishing.process import Step
 
-    if context is None:
-        # Outside a task, Airflow 3 raises the first and Airflow 2 the second.
-        with contextlib.suppress(RuntimeError, AirflowException):
-            context = get_current_context()
-    known = context or {}
+    known = current_context() if context is None else context
     task, index = known.get("task"), getattr(known.get("ti"), "map_index", None)
     owner = f"{task.dag_id}.{task.task_id}" if task else ""
     run = known.get("run_id", "") + (f" map {index}" if index is not None and index >= 0 else "")
@@ -193,13 +216,9 @@ def _step(display_name: str | None, context: Any) -> Step:
 
 
 def _query(conn_id: str, hook_params: dict[str, Any] | None, sql: str) -> list[Row | Problem]:
-    from airflow.providers.common.sql.hooks.sql import DbApiHook
-
     from airflow_dataplex_lineage.publishing.reading import read_cursor
 
-    database = BaseHook.get_connection(conn_id).get_hook(hook_params=hook_params)
-    if not isinstance(database, DbApiHook):
-        raise InputError(f"The connection {conn_id!r} runs no SQL. Give conn_id a database's connection.")
+    database = database_hook(conn_id, hook_params)
     # Kept here, as hooks differ in what they make of a handler's result.
     results: list[list[Row | Problem]] = []
     database.run(sql, handler=lambda cursor: results.append(read_cursor(cursor)) if cursor.description else None)

@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from airflow_dataplex_lineage import compat
+from airflow_dataplex_lineage._airflow import web
 from airflow_dataplex_lineage.compat import BaseOperatorLink
 from airflow_dataplex_lineage.names import bigquery_name
 from airflow_dataplex_lineage.task_reports import PAGE_PATH, SUMMARY_KEY
@@ -20,7 +21,7 @@ class ImpactReportLink(BaseOperatorLink):
         """Return the page's address on Airflow's own host."""
         place = {key: getattr(ti_key, key) for key in ("dag_id", "run_id", "task_id")}
         map_index = -1 if ti_key.map_index is None else ti_key.map_index
-        return f"{compat.web_root()}{PAGE_PATH}?{urlencode(place | {'map_index': map_index})}"
+        return f"{web.web_root()}{PAGE_PATH}?{urlencode(place | {'map_index': map_index})}"
 
 
 class ConsoleLink(BaseOperatorLink):

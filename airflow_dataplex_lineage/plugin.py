@@ -10,7 +10,7 @@ from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
 
-from airflow_dataplex_lineage import compat
+from airflow_dataplex_lineage._airflow import web
 from airflow_dataplex_lineage.compat import AirflowPlugin
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.task_reports import PAGE_KEY, PAGE_PATH, SUMMARY_KEY
@@ -40,7 +40,7 @@ def _report_page(read_xcom: Callable[[str], Any]) -> tuple[str, int]:
 class _OnFirstUse:
     """A lazy attribute that works on the class too: Airflow reads a provider's plugin without instantiating it."""
 
-    def __init__(self, build: Callable[[str, str, compat.XComPage], list[Any]]) -> None:
+    def __init__(self, build: Callable[[str, str, web.XComPage], list[Any]]) -> None:
         self._value = functools.cache(lambda: build(_NAME, PAGE_PATH, _report_page))
 
     def __get__(self, instance: object, owner: type) -> Any:
@@ -51,8 +51,8 @@ class DataplexLineagePlugin(AirflowPlugin):
     """Adds the page and its tab."""
 
     name = _NAME
-    fastapi_apps: Any = _OnFirstUse(compat.xcom_page_apps)
-    flask_blueprints: Any = _OnFirstUse(compat.xcom_page_blueprints)
+    fastapi_apps: Any = _OnFirstUse(web.xcom_page_apps)
+    flask_blueprints: Any = _OnFirstUse(web.xcom_page_blueprints)
     external_views: Any = [  # noqa: RUF012
         {
             "name": "Impact",

@@ -96,7 +96,7 @@ class _Step(DropArguments):
         notice, quiet_for, delay = (self._duration(key) for key in _PERIODS)
         until_drop = quiet_for + (delay if "lineage" in (settings.evidence or ("lineage",)) else timedelta(0))
         try:
-            waiting.require_memory(dataclasses.replace(settings, since=until_drop), self.read_targets(connection))
+            waiting.validate_lookback(dataclasses.replace(settings, since=until_drop), self.read_targets(connection))
         except InputError as error:
             raise InputError(f"{error} Here quiet_for counts with lineage_delay added.") from None
         return _Periods(notice, until_drop)

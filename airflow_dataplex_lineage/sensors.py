@@ -112,11 +112,12 @@ class DataplexImpactSensor(SqlAuditOperator, _WaitingSensor):
 
     def finish(self, context: Mapping[str, Any]) -> dict[str, Any] | None:
         """Publish the last audit, and return its summary."""
-        from airflow_dataplex_lineage import task_audit
+        from airflow_dataplex_lineage import task_audit, task_reports
 
-        impact = self._status and self._status.impact
-        settings = task_audit.connection_for(self.arguments(), context).settings
-        return task_audit.publish(impact, settings, context, self.report_path) if impact else None
+        if not (self._status and self._status.impact):
+            return None
+        connection = task_audit.connection_for(self.arguments(), context)
+        return task_reports.publish(self._status.impact, context, connection=connection, report_path=self.report_path)
 
 
 class DataplexLineageSensor(_WaitingSensor):

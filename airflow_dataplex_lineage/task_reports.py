@@ -7,14 +7,16 @@ import logging
 import re
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow_dataplex_lineage import report
-from airflow_dataplex_lineage.errors import InputError
+from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.errors import DataplexLineageError
+from airflow_dataplex_lineage.storage import open_parent
 from airflow_dataplex_lineage.task_files import path_of
 
 if TYPE_CHECKING:
+    from airflow_dataplex_lineage.api.connection import Connection
     from airflow_dataplex_lineage.impact.result import Impact
     from airflow_dataplex_lineage.report.model import Result
 
@@ -23,6 +25,7 @@ PAGE_KEY = "impact_page"
 """Holds more rows for the page in Airflow. It is pushed only when the summary had to leave some out."""
 PAGE_PATH = "/dataplex-lineage/report"
 _LOGGED_ROWS = 100
+_WRITE_SECONDS = 300
 
 # Airflow 2 and 3 both send this logger's children to the task's log.
 log = logging.getLogger("airflow.task.dataplex_lineage")
@@ -32,25 +35,24 @@ def publish(
     result: Impact,
     context: Mapping[str, Any],
     *,
+    connection: Connection,
     report_path: str | None,
-    reports_folder: str | None,
-    gcp_conn_id: str | None,
 ) -> dict[str, Any]:
     """Log an audit, write its report, push its summary to XCom and return the summary.
 
     What cannot be written or pushed is logged as an error and never raised: the verdict alone decides the task.
 
     :param report_path: A file for the full report, whose suffix gives the form.
-    :param reports_folder: Used without ``report_path``: each try gets an HTML file of its own beneath it.
+        Without it, each try gets an HTML file of its own beneath the ``reports`` setting, if that is set.
     """
     level = logging.INFO if result.may_proceed else logging.ERROR
     log.log(level, "%s", report.render(report.excerpt(result, _LOGGED_ROWS), "text").rstrip())
 
     ti = context.get("ti")
-    written = None
+    written, reports_folder = None, connection.settings.reports
     if path := report_path or (reports_folder and f"{reports_folder.rstrip('/')}/{_file_name(ti)}"):
         with _logging_failure(f"write the report to {path}"):
-            write(result, path, gcp_conn_id)
+            write(result, path, connection)
             written = str(path)
     summary = report.summary(result, written)
     if summary["cut"] and not path:
@@ -63,18 +65,19 @@ def publish(
     return summary
 
 
-def write(result: Result, path: str, gcp_conn_id: str | None) -> None:
+def write(result: Result, path: str, connection: Connection) -> None:
     """Write a full report to a local file or to object storage, in the form that its suffix names.
 
-    :param gcp_conn_id: Used for ``gs://``, unless the URL names a connection, as in ``gs://conn@bucket/x.html``.
+    ``gs://`` is reached as the audit's own identity, unless the URL names a connection, as ``gs://conn@bucket`` does.
     """
     path = str(path)
     form = report.form_of(path)
     content = report.render(result, form).encode()
-    file = path_of(path, gcp_conn_id)
-    if isinstance(file, Path):  # A bucket has no folders, and asking for one may try to create the bucket.
-        file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(content)
+    if re.match(r"gs://[^/@]+/", path) or "://" not in path.removeprefix("file://"):
+        storage, name = open_parent(path, connection, setting="report_path", private=False)
+        storage.write(name, content, Deadline(_WRITE_SECONDS))
+    else:
+        path_of(path, connection.settings.gcp_conn_id).write_bytes(content)
     log.info("The full report is at %s", path)
     if warning := report.caveat(result, form):
         log.warning("%s", warning)
@@ -94,5 +97,5 @@ def _logging_failure(action: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Each kind of storage has errors of its own.
-        explains_itself = isinstance(error, InputError | OSError)
+        explains_itself = isinstance(error, DataplexLineageError | OSError)
         log.error("COULD NOT %s: %s The verdict above stands.", action, error, exc_info=not explains_itself)

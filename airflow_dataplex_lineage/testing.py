@@ -26,6 +26,7 @@ def lineage_emulator(monkeypatch: pytest.MonkeyPatch, tmp_path_factory: pytest.T
             "AIRFLOW__DATAPLEX_LINEAGE__PROJECT_ID": "test-project",
             "AIRFLOW__DATAPLEX_LINEAGE__LOCATION": "us",
             "AIRFLOW__DATAPLEX_LINEAGE__EVIDENCE": "lineage",
+            "AIRFLOW__DATAPLEX_LINEAGE__STATE": str(tmp_path_factory.mktemp("state")),
             "AIRFLOW__DATAPLEX_LINEAGE__SPOOL": str(tmp_path_factory.mktemp("spool")),
         }
         for name, value in environment.items():

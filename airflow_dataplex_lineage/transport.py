@@ -48,7 +48,7 @@ class DataplexLineageTransport(Transport):
     def __init__(self, config: DataplexLineageConfig) -> None:
         self.config = config
         # The section is shared with the audit, and a typo in it must not cost every task its lineage.
-        settings = Settings.resolve(lambda fault: log.error("Dataplex lineage: %s", fault), **config.settings)
+        settings = Settings.for_transport(config.settings, lambda fault: log.error("Dataplex lineage: %s", fault))
         self.connection = connect(settings)
         # A missing project or a bad spool is reported here, as `emit` never raises.
         self.connection.settings.home()

@@ -7,13 +7,14 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from airflow_dataplex_lineage import auditing, report, task_audit
+from airflow_dataplex_lineage._airflow.connections import conn_ids_of_dag
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.errors import InputError
-from airflow_dataplex_lineage.impact.columns import ColumnLineage, folded
-from airflow_dataplex_lineage.impact.lineage import TableLineage
 from airflow_dataplex_lineage.impact.result import Impact
-from airflow_dataplex_lineage.impact.search import Search
 from airflow_dataplex_lineage.impact.waivers import load_waivers
+from airflow_dataplex_lineage.lineage.columns import ColumnLineage, folded
+from airflow_dataplex_lineage.lineage.search import Search
+from airflow_dataplex_lineage.lineage.tables import TableLineage
 from airflow_dataplex_lineage.names import Target, bigquery_name
 from airflow_dataplex_lineage.settings import OPTIONS, Settings
 
@@ -40,22 +41,30 @@ def portable(arguments: Mapping[str, Any], context: Mapping[str, Any]) -> dict[s
         if found["since"]:
             raise InputError("Give quiet_for or since, not both: each says from when use counts.")
         found["since"] = quiet_for
-    settings = task_audit.connection_for(found, context).settings
+    connection = task_audit.connection_for(found, context)
+    settings = connection.settings
     lists = ("location", "impersonation_chain", "evidence", "ignore", "projects")
     found |= {key: list(getattr(settings, key)) for key in lists if found.get(key) is not None}
     since = settings.since
     found["since"] = f"{since.total_seconds():f}s" if isinstance(since, timedelta) else since and since.isoformat()
     if "links" in found:
         return found | {"links": [[end._asdict() for end in link] for link in _read_links(settings, found["links"])]}
-    targets = auditing.read_targets(settings, found["targets"], found["column"]) if found["targets"] else []
+    with auditing.open_warehouses(connection) as warehouses:
+        database = (
+            None if task_audit.is_blank(found["conn_id"]) else auditing.open_database(warehouses, str(found["conn_id"]))
+        )
+        targets = (
+            auditing.read_targets(settings, found["targets"], found["column"], database) if found["targets"] else []
+        )
+    found["other_conn_ids"] = conn_ids_of_dag(context)
     if quiet_for:
-        require_memory(settings, targets)
+        validate_lookback(settings, targets)
     waivers = [waiver.to_json() for waiver in load_waivers(settings.waivers)]
     return found | {"targets": [target._asdict() for target in targets], "waivers": waivers, "report_path": None}
 
 
-def require_memory(settings: Settings, targets: Iterable[Target]) -> None:
-    """Refuse to vouch for a quiet time that the evidence does not reach back over."""
+def validate_lookback(settings: Settings, targets: Iterable[Target]) -> None:
+    """Raise if ``quiet_for`` is longer than the history that the chosen sources keep."""
     has_jobs = "jobs" in (settings.evidence or ("jobs",)) and all(bigquery_name(target.name) for target in targets)
     days = settings.job_history_days if has_jobs else _LINEAGE_DAYS
     if not isinstance(settings.since, timedelta):
@@ -84,7 +93,7 @@ def check(arguments: Mapping[str, Any], context: Mapping[str, Any]) -> Status:
     """Look once, on the result of :func:`portable`. It blocks."""
     connection = task_audit.connection_for(arguments, {})
     if "links" not in arguments:
-        impact = auditing.run_audit(connection, task_audit.request_for(connection, arguments, context))
+        impact = task_audit.audit(connection, arguments, context)
         return Status(impact.may_proceed, report.headline(impact), impact)
     search = Search(connection, Deadline(connection.settings.audit_timeout))
     wanted = [(Target(**source), Target(**target)) for source, target in arguments["links"]]

@@ -75,7 +75,8 @@ def measure() -> Iterator[Row]:
         file = Path(home, "many.py")
         for tasks in (10, 1000):
             file.write_text(_DAG.format(tasks=tasks))
-            setup = f"from airflow_dataplex_lineage.compat import load_dags\nload_dags({str(file)!r}, safe_mode=False)"
+            setup = "from airflow_dataplex_lineage._airflow.dag_bag import load_dags\n"
+            setup += f"load_dags({str(file)!r}, safe_mode=False)"
             off, on = _medians(home, setup, f"assert load_dags({str(file)!r}, safe_mode=False).dags")
             ours = f"{duration(on)} ({on / off - 1:+.1%})"
             yield Row("cluster policy, in a parse", f"a DAG of {tasks:,} tasks", ours, f"{duration(off)} with it off")

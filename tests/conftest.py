@@ -37,5 +37,6 @@ pytest_plugins = [
     "tests.support.airflow",
     "tests.support.bigquery.fixtures",
     "tests.support.fixtures",
+    "tests.support.mariadb",
     "tests.support.postgres",
 ]

@@ -132,7 +132,9 @@ class BigQueryApi:
         for item in self._list(home, "tables", deadline):
             member = home._replace(table=item["tableReference"]["tableId"]).fqn
             kind = resources.kind_of(item.get("type"))
-            found[member] = TableInfo(member, kind, dataset.location, created=resources.created(item))
+            found[member] = TableInfo(
+                member, kind, dataset.location, created=resources.created(item), expires=resources.expires(item)
+            )
         if name.table:
             fold = str.lower if dataset.ignores_case else str
             return [info for member, info in found.items() if covers(fold(fqn), fold(member))]

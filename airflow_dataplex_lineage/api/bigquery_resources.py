@@ -42,6 +42,7 @@ class TableInfo(NamedTuple):
     authorized: tuple[str, ...] = ()
     """For a dataset: the FQNs of the views, routines and whole datasets that it authorises to read it."""
     foreign_keys: tuple[ForeignKey, ...] = ()
+    expires: datetime | None = None
     source_uris: tuple[str, ...] = ()
     """For an external table: the files that it reads, such as ``gs://lake/orders/*.parquet``."""
 
@@ -84,7 +85,15 @@ def column_paths(fields: Iterable[Any], parent: str = "") -> Iterator[str]:
 
 def created(resource: Resource) -> datetime | None:
     """Return when a resource was made, if it says."""
-    millis = resource.get("creationTime")
+    return _time(resource.get("creationTime"))
+
+
+def expires(resource: Resource) -> datetime | None:
+    """Return when a table expires, if it does."""
+    return _time(resource.get("expirationTime"))
+
+
+def _time(millis: str | None) -> datetime | None:
     return datetime.fromtimestamp(int(millis) / 1000, UTC) if millis else None
 
 
@@ -141,6 +150,7 @@ def table_info(table: Resource) -> TableInfo:
         created(table),
         (table.get("view") or table.get("materializedView") or {}).get("query"),
         foreign_keys=tuple(map(_foreign_key, table.get("tableConstraints", {}).get("foreignKeys", []))),
+        expires=expires(table),
         source_uris=tuple(table.get("externalDataConfiguration", {}).get("sourceUris", [])),
     )
 

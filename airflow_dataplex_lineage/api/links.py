@@ -13,6 +13,8 @@ Field = tuple[str, ...]
 COPY, TRANSFORM = "copy", "transform"
 #: Our word for each dependency type, by the service's number and by its name.
 DEPENDENCIES: dict[int | str, str] = {1: COPY, "EXACT_COPY": COPY, 3: TRANSFORM, "OTHER": TRANSFORM}
+#: Starts the description of a process that BigQuery made for one of its jobs.
+BIGQUERY_JOB = "BigQuery job "
 _JOB_ID_KEYS = ("job_id", "bigquery_job_id")
 
 
@@ -98,4 +100,4 @@ def _field(entity: dict[str, Any]) -> Field:
 def describe_process(name: str, display_name: str, attributes: Mapping[str, Any]) -> str:
     """Say in a few words what a process is."""
     job = next((attributes[key] for key in _JOB_ID_KEYS if attributes.get(key)), None)
-    return f"BigQuery job {job}" if job else display_name or name
+    return f"{BIGQUERY_JOB}{job}" if job else display_name or name

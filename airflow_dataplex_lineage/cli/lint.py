@@ -14,7 +14,7 @@ from pathlib import Path
 from airflow_dataplex_lineage.cli.options import Exit
 from airflow_dataplex_lineage.cli.output import github_annotation
 from airflow_dataplex_lineage.errors import InputError
-from airflow_dataplex_lineage.guard.findings import IMPORT_ERROR, Finding, LintResult
+from airflow_dataplex_lineage.lint.findings import IMPORT_ERROR, Finding, LintResult
 
 # In a process of its own, since DAG files and Airflow's logging both write to standard output.
 _LINT = """

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Exit:
     """Trace and print. A partial trace exits with 3."""
-    from airflow_dataplex_lineage.auditing import read_targets, spooled_links
+    from airflow_dataplex_lineage.auditing import read_targets
     from airflow_dataplex_lineage.impact.trace import trace
 
     connection = connection_from(args)
@@ -32,7 +32,6 @@ def run(args: argparse.Namespace) -> Exit:
         direction=args.direction,
         depth=args.depth,
         dependency=args.dependency,
-        pending_links=spooled_links(connection),
     )
     output.show(found, args)
     return Exit.UNKNOWN if found.gaps else Exit.OK

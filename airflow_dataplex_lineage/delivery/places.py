@@ -15,13 +15,12 @@ _SPOOL = "dataplex_lineage/spool"
 
 def default_folder() -> str:
     """Return the spool that is used when none is set."""
-    return str(sources.airflow_home() / _SPOOL)
+    return f"{sources.local_state()}/spool"
 
 
 def managed_bucket() -> str | None:
     """Return the spool in the bucket of the Managed Airflow environment that we run in, if any."""
-    bucket = os.environ.get("GCS_BUCKET", "").removeprefix("gs://").strip("/")
-    return f"gs://{bucket}/{_SPOOL}" if bucket and sources.managed_airflow() else None
+    return f"{state}/spool" if (state := sources.managed_state()) else None
 
 
 def default_bucket() -> str | None:
@@ -41,18 +40,23 @@ def default_bucket() -> str | None:
 
 def places(settings: Settings) -> tuple[str, str | None]:
     """Return the folder that these settings write to, and the bucket if there is one."""
-    if settings.spool and settings.spool.startswith("gs://"):
-        return default_folder(), settings.spool
-    return (settings.spool, None) if settings.spool else (default_folder(), default_bucket())
+    chosen = _chosen(settings)
+    if chosen and chosen.startswith("gs://"):
+        return default_folder(), chosen
+    return (chosen, None) if chosen else (default_folder(), default_bucket())
 
 
 def disk_is_temporary(settings: Settings) -> bool:
     """Tell whether the spool's folder goes when this task ends. A folder that the user chose is taken to stay."""
-    if settings.spool and not settings.spool.startswith("gs://"):
+    if (chosen := _chosen(settings)) and not chosen.startswith("gs://"):
         return False
     default_executor = _executors().partition(",")[0]
     is_hybrid = re.search("(Celery|Local)Kubernetes", default_executor)
     return _in_task_container() or bool(_CONTAINER_EXECUTORS.search(default_executor) and not is_hybrid)
+
+
+def _chosen(settings: Settings) -> str | None:
+    return settings.spool or (settings.state and f"{settings.state_location()}/spool")
 
 
 def _in_task_container() -> bool:

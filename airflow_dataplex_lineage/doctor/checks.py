@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+from airflow_dataplex_lineage import registry
 from airflow_dataplex_lineage.api.client import LineageApi
 from airflow_dataplex_lineage.api.connection import EMULATOR_VARIABLE, Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
@@ -17,10 +18,12 @@ from airflow_dataplex_lineage.delivery.pending import backlog
 from airflow_dataplex_lineage.delivery.places import default_folder, places
 from airflow_dataplex_lineage.doctor.finding import FAILED, OK, WARNING, Finding
 from airflow_dataplex_lineage.errors import InputError, ServiceError
-from airflow_dataplex_lineage.impact.search import Search
+from airflow_dataplex_lineage.evidence import AuditContext
 from airflow_dataplex_lineage.impact.waivers import load_waivers
-from airflow_dataplex_lineage.names import BigQueryName
+from airflow_dataplex_lineage.lineage.search import Search
+from airflow_dataplex_lineage.names import BigQueryName, Target
 from airflow_dataplex_lineage.settings import Settings, sources, transport_settings
+from airflow_dataplex_lineage.warehouses import Warehouses
 
 _SECONDS = 20.0
 _NO_SUCH_NAME = "custom:dataplex-lineage-doctor"
@@ -141,26 +144,32 @@ def _attempt(check: str, call: Callable[[], object]) -> Finding:
 
 
 def bigquery(connection: Connection) -> Iterator[Finding]:
-    """Run the audit's own queries for views and jobs, on a table that does not exist."""
-    chosen = [source for source in connection.settings.evidence or ("views", "jobs") if source != "lineage"]
+    """Ask each source of evidence but lineage about a BigQuery table that does not exist."""
+    chosen = [name for name in connection.settings.evidence or registry.EVIDENCE if name != "lineage"]
     if not chosen:
         return
     if connection.emulator_host and not os.environ.get("BIGQUERY_EMULATOR_HOST"):
         fix = "Set BIGQUERY_EMULATOR_HOST too, or set evidence to lineage."
         yield Finding("BigQuery", WARNING, "Not checked: lineage is emulated, and BigQuery is not.", fix)
         return
-    from airflow_dataplex_lineage.impact.warehouse import BigQueryEvidence
-
     project = (*connection.settings.projects, connection.settings.home()[0])[0]
     table = BigQueryName(project, "dataplex_lineage_doctor", "no_such_table").fqn
-    evidence = BigQueryEvidence(connection, Deadline(connection.settings.audit_timeout))
-    for source in chosen:
-        found = evidence.views([table]) if source == "views" else evidence.jobs([table])
-        yield from (Finding(f"BigQuery {source}", FAILED, gap.reason, gap.remedy) for gap in found.gaps)
-        if not found.gaps:
-            yield Finding(f"BigQuery {source}", OK, "Readable.")
-        if source == "jobs" and not found.gaps:
-            yield _job_history_cost(evidence.job_history_estimate, connection.settings)
+    with Warehouses(connection) as warehouses:
+        warehouses.open(table)
+        for name in chosen:
+            source = registry.EVIDENCE[name].load()(name, AuditContext(warehouses, [Target(table)]))
+            check = f"BigQuery {name}" if registry.EVIDENCE[name].systems or name == "views" else name
+            if lack := source.why_unavailable():
+                yield Finding(
+                    check, FAILED if connection.settings.evidence else OK, f"Not used. {lack.reason}", lack.remedy
+                )
+                continue
+            gaps = source.check(table)
+            yield from [Finding(check, FAILED, gap.reason, gap.remedy) for gap in gaps] or [
+                Finding(check, OK, "Readable.")
+            ]
+            if name == "jobs" and not gaps:
+                yield _job_history_cost(source.search.estimate, connection.settings)
 
 
 def _job_history_cost(estimate: Callable[[], int], resolved: Settings) -> Finding:

@@ -12,7 +12,6 @@ from typing import TypeVar
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.threads import map_in_threads
-from airflow_dataplex_lineage.delivery import places
 from airflow_dataplex_lineage.storage import open_storage
 
 T = TypeVar("T")
@@ -35,8 +34,7 @@ class ReceiptStore:
     """
 
     def __init__(self, connection: Connection, where: str | None = None) -> None:
-        beside_the_spool = (places.managed_bucket() or places.default_folder()).removesuffix("spool") + "receipts"
-        where = where or connection.settings.receipts or beside_the_spool
+        where = where or connection.settings.receipts or f"{connection.settings.state_location()}/receipts"
         self._files = open_storage(where, connection, setting="receipts")
         self.where = self._files.where
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from airflow_dataplex_lineage.guard.acts import register
     from airflow_dataplex_lineage.guard.explicit import guarded
-    from airflow_dataplex_lineage.guard.linting import lint
     from airflow_dataplex_lineage.impact.waivers import Waiver
+    from airflow_dataplex_lineage.lint.rules import lint
     from airflow_dataplex_lineage.retirement import retire_table
 
 _MODULES = {
     "Waiver": "impact.waivers",
     "guarded": "guard.explicit",
-    "lint": "guard.linting",
+    "lint": "lint.rules",
     "register": "guard.acts",
     "retire_table": "retirement",
 }

@@ -92,7 +92,7 @@ class _PreExecute:
         task = context["task"]
         method = self._shadowed or type(task).pre_execute.__get__(task)
         if inspect.isgeneratorfunction(method):
-            from airflow_dataplex_lineage.compat import run_yielding_pre_execute
+            from airflow_dataplex_lineage._airflow.tasks import run_yielding_pre_execute
 
             run_yielding_pre_execute(method, context)
         else:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from airflow_dataplex_lineage import auditing, sql
+from airflow_dataplex_lineage import sql
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.errors import InputError, ServiceError
+from airflow_dataplex_lineage.findings import Gap
 from airflow_dataplex_lineage.guard.acts import Write, rest_fields
 from airflow_dataplex_lineage.guard.step import UNKNOWN, Step
-from airflow_dataplex_lineage.impact.search import gap_from
 from airflow_dataplex_lineage.names import BigQueryName, Target, bigquery_name, parse_target, split_table_id
 
 
@@ -29,10 +29,16 @@ def add_script(step: Step, text: str, job: Mapping[str, Any]) -> None:
     scope = scope_of(job, UNKNOWN)
     if not step.concerns(text, scope):
         return
-    offline = sql.find_changes(text, scope)
+    offline = sql.find_changes(text, scope, strict=False)
     if offline.unreadable or step.replacements(offline) or any(UNKNOWN in change.target for change in offline.changes):
         scope = scope_of(job, step.project)  # Finding the project may take a call for credentials.
-    script = auditing.add_script(step.request, step.connection_for_audit(), text, scope, routine=step.guard.routine)
+    read = step.warehouses.named("bigquery").read_script if step.warehouses.may_ask else sql.find_changes
+    try:
+        script = read(text, scope, strict=False)
+    except ServiceError as error:
+        step.request.gaps.append(Gap.from_error(error))
+        return
+    step.request.add_script(script)
     for change in step.replacements(script):
         shape = {**job, "query": change.query, "useLegacySql": False} if change.query else {}
         _compare(step, change.target, shape, change.scope if isinstance(change.scope, sql.BigQueryScope) else scope)
@@ -100,7 +106,7 @@ def _compare(step: Step, table: str, shape: Mapping[str, Any], scope: sql.BigQue
         if error.status in (400, 404) and not error.transient:
             step.note_not_compared(table, error.cause)
         else:
-            step.request.gaps.append(gap_from(error))
+            step.request.gaps.append(Gap.from_error(error))
         return
     step.add_vanishing(live.name, live.columns, columns)
 

@@ -2,29 +2,32 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
-import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow_dataplex_lineage import auditing, compat, sql, task_audit
+from airflow_dataplex_lineage import auditing, sql, task_audit, task_reports
+from airflow_dataplex_lineage._airflow.tasks import is_resuming
 from airflow_dataplex_lineage.errors import InputError
-from airflow_dataplex_lineage.guard import bigquery, postgres, storage
+from airflow_dataplex_lineage.guard import bigquery, database, storage
 from airflow_dataplex_lineage.guard.acts import Files, Names, Script, Write
 from airflow_dataplex_lineage.guard.attach import Guard, log
-from airflow_dataplex_lineage.guard.step import ANY_BIGQUERY, ANY_POSTGRES, Step
+from airflow_dataplex_lineage.guard.step import ANY_BIGQUERY, ANY_POSTGRES, UNKNOWN, Step
 
 if TYPE_CHECKING:
     from airflow_dataplex_lineage.guard.acts import Act
 
-_DIALECTS: tuple[sql.Scope, ...] = (ANY_POSTGRES, ANY_BIGQUERY)
-# What may break in another dialect, and means nothing in the two that are read.
-_FOREIGN_VERB = re.compile(r"\b(?:rename\s+table|exec|sp_rename)\b", re.IGNORECASE)
+_DIALECTS: tuple[sql.Scope, ...] = (
+    ANY_POSTGRES,
+    ANY_BIGQUERY,
+    *(sql.GenericScope(f"sql://{UNKNOWN}", None, UNKNOWN, sql.dialect_named(name)) for name in ("mysql", "mssql")),
+)
 
 
 def check(guard: Guard, task: Any, acts: Sequence[Act], context: Mapping[str, Any]) -> None:
     """Audit these acts and the guard's own targets, publish the result, and raise unless the task may go ahead."""
-    if compat.is_resuming(context.get("ti")):  # It was audited before it acted and deferred.
+    if is_resuming(context.get("ti")):  # It was audited before it acted and deferred.
         return
     step = Step(guard, task, _rendered(guard.arguments, task, context), context)
     for act in acts:
@@ -36,12 +39,16 @@ def check(guard: Guard, task: Any, acts: Sequence[Act], context: Mapping[str, An
             storage.add_files(step, act)
         elif isinstance(act, Names):
             step.add_removed(auditing.read_targets(step.settings, act.targets))
+    if step.has_targets or "conn_id" in step.arguments:
+        step.add_own_targets()
     request = step.request
-    if not (request.targets or request.gaps):
-        log.info("%s", " ".join(["The guard ran no audit.", *request.notes]))
-        return
-    impact = auditing.run_audit(step.connection_for_audit(), request)
-    task_audit.publish(impact, step.settings, context, step.arguments.get("report_path"))
+    with step.warehouses if "warehouses" in vars(step) or not request.is_empty else contextlib.nullcontext():
+        if request.is_empty:
+            log.info("%s", " ".join(["The guard ran no audit.", *request.notes]))
+            return
+        impact = auditing.run_request(request, step.warehouses)
+    report_path = step.arguments.get("report_path")
+    task_reports.publish(impact, context, connection=step.warehouses.connection, report_path=report_path)
     task_audit.stop_unless_clear(impact)
 
 
@@ -60,26 +67,12 @@ def _add_script(step: Step, script: Script) -> None:
     if script.job is not None:
         bigquery.add_script(step, script.text, script.job)
         return
-    foreign = step.guard.mode is None and _FOREIGN_VERB.search(script.text)
-    asked = step.has_targets or foreign or step.may_call_function(script.text)
+    asked = step.has_targets or step.may_call_function(script.text)
     if not (asked or any(step.concerns(script.text, scope) for scope in _DIALECTS)):
         return
     hook = step.task.get_db_hook()
-    kinds = {cls.__name__ for cls in type(hook).__mro__}
-    if "BigQueryHook" in kinds:
+    if "BigQueryHook" in {cls.__name__ for cls in type(hook).__mro__}:
         step.use_hook(hook)
         bigquery.add_script(step, script.text, (getattr(hook, "api_resource_configs", None) or {}).get("query") or {})
-    elif "PostgresHook" in kinds and hook.get_openlineage_database_dialect(hook.connection) == "postgres":
-        postgres.add_script(step, script.text, hook)
     else:
-        _add_other_dialect(step, script.text, getattr(hook, "conn_type", type(hook).__name__))
-
-
-def _add_other_dialect(step: Step, text: str, conn_type: str) -> None:
-    unread = f"The guard reads GoogleSQL and PostgreSQL, and this task's connection is of type {conn_type}."
-    if step.guard.mode is not None:
-        step.request.notes.append(f"{unread} To protect it, use guarded(task, targets=...).")
-    elif step.has_targets:
-        step.request.notes.append(f"{unread} Only targets= was audited.")
-    elif step.guard.routine or sql.may_break(text) or _FOREIGN_VERB.search(text):
-        raise InputError(f"{unread} Its SQL may destroy something: name that in guarded(task, targets=...).")
+        database.add_script(step, script.text, hook)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 from airflow_dataplex_lineage import compat
-from airflow_dataplex_lineage.errors import InputError, suggest
+from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.guard.acts import reader_of
 from airflow_dataplex_lineage.guard.attach import Guard, attach, guard_of
 from airflow_dataplex_lineage.operators.audit import AUDIT_FIELDS
@@ -13,18 +15,35 @@ from airflow_dataplex_lineage.operators.audit import AUDIT_FIELDS
 Task = TypeVar("Task")
 
 
-def guarded(task: Task, *, routine: bool = False, **arguments: Any) -> Task:
+def guarded(
+    task: Task,
+    *,
+    targets: object = None,
+    column: str | Sequence[str] | None = None,
+    conn_id: str | None = None,
+    routine: bool = False,
+    evidence: str | Sequence[str] | None = None,
+    ignore: str | Sequence[str] | None = None,
+    waivers: object = None,
+    since: datetime | timedelta | str | None = None,
+    projects: str | Sequence[str] | None = None,
+    accept_unknown: str | None = None,
+    report_path: str | None = None,
+    project_id: str | None = None,
+    location: str | Sequence[str] | None = None,
+    gcp_conn_id: str | None = None,
+    impersonation_chain: str | Sequence[str] | None = None,
+) -> Task:
     """Make a task audit what it is about to destroy, and fail unless the verdict is ``clear``. Return the task.
 
     The audit runs inside the task, on every try, after its templates are rendered and its own ``pre_execute`` has run.
+    The arguments that are not described here are those of ``DataplexImpactCheckOperator``. All are templated.
 
     :param task: An operator, a mapped operator, or what calling a ``@task`` function returns.
-    :param routine: Audit routine changes too, such as a replace, a truncate or a MERGE.
-    :param arguments: Those of :class:`~airflow_dataplex_lineage.operators.audit.AuditOperator`, all templated.
-        ``targets`` are audited besides what the task itself names, and are needed if its operator is not known.
+    :param targets: Audited besides what the task itself names. They are needed if its operator is not known.
+    :param routine: Also audit changes that break nothing, such as a replace, a truncate or a MERGE.
     """
-    for key in arguments.keys() - AUDIT_FIELDS:
-        raise InputError(f"guarded() has no argument {key!r}. {suggest(key, [*AUDIT_FIELDS, 'routine'])}")
+    arguments = {key: value for key, value in locals().items() if key in (*AUDIT_FIELDS, "conn_id")}
     if not isinstance(routine, bool):
         raise InputError(f"guarded() takes routine=True or routine=False, not {routine!r}.")
     operator = _operator_of(task)
@@ -57,7 +76,7 @@ def _obstacle(operator: Any, arguments: dict[str, Any]) -> str | None:
         return f"it starts in the triggerer, where no guard runs. {instead}"
     if operator.inherits_from_empty_operator:
         return f"Airflow marks an empty task as done without running it. {instead}"
-    if not operator.has_dag() and compat.in_running_task():
+    if not operator.has_dag() and compat.current_context():
         return "it is built inside another task, and calling execute() runs no guard. Guard that task, with targets=."
     if "targets" not in arguments:
         if "column" in arguments:

@@ -7,16 +7,18 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from airflow_dataplex_lineage import sql, task_audit
+from airflow_dataplex_lineage import auditing, sql, task_audit
 from airflow_dataplex_lineage.credentials import connect
+from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.guard.attach import Guard, log
 from airflow_dataplex_lineage.impact.request import AuditRequest
 from airflow_dataplex_lineage.names import Target
 from airflow_dataplex_lineage.settings import Settings, values
+from airflow_dataplex_lineage.task_run import TaskRun
+from airflow_dataplex_lineage.warehouses import Warehouses
 
 if TYPE_CHECKING:
     from airflow_dataplex_lineage.api.connection import Connection
-    from airflow_dataplex_lineage.impact.waivers import Waiver
 
 #: Stands for a part of a name that only the connection knows, while SQL is read without it.
 UNKNOWN = "not_known_yet"
@@ -33,14 +35,12 @@ class Step:
     def __init__(self, guard: Guard, task: Any, arguments: Mapping[str, Any], context: Mapping[str, Any]) -> None:
         self.guard, self.task, self.arguments, self.context = guard, task, arguments, context
         self.has_targets = "targets" in arguments
-        self.waivers: list[Waiver] = []
-        """Those that the step itself justifies."""
         self._google = task
-        self.request = AuditRequest(accept_unknown=arguments.get("accept_unknown"))
-        if self.has_targets:
-            self.request = task_audit.request_for(connect(self._configured), arguments, context)
-        self.request.dag_run = task_audit.dag_run_of(context)
-        self.request.old_shards_are_routine = not guard.routine
+        self.request = AuditRequest(
+            audit_all_changes=guard.routine,
+            accept_unknown=arguments.get("accept_unknown"),
+            task=TaskRun.from_context(context),
+        )
 
     def use_hook(self, hook: Any) -> None:
         """Say that this hook, and not the operator, holds the Google connection, the project and the location."""
@@ -103,14 +103,24 @@ class Step:
             settings = dataclasses.replace(settings, gcp_conn_id=own["gcp_conn_id"], impersonation_chain=chain)
         return connect(dataclasses.replace(settings, project_id=project), in_task=True)
 
-    def connection_for_audit(self) -> Connection:
-        """Return the audit's connection. It searches the job's location besides the configured ones."""
+    @cached_property
+    def warehouses(self) -> Warehouses:
+        """The audit's warehouses. Their connection searches the job's location besides the configured ones."""
         settings = self.settings
-        locations = settings.location
-        if locations and self.location:
-            locations = tuple(dict.fromkeys([*locations, self.location.lower()]))
-        waivers = (*settings.waivers, *self.waivers)
-        return connect(dataclasses.replace(settings, location=locations, waivers=waivers), in_task=True)
+        if settings.location and self.location:
+            settings = settings.with_arguments(location=[*settings.location, self.location])
+        return auditing.open_warehouses(connect(settings, in_task=True), self.context)
+
+    def add_own_targets(self) -> None:
+        """Add the ``targets`` that the user gave to ``guarded``."""
+        conn_id, targets = self.arguments.get("conn_id"), self.arguments.get("targets")
+        database = None if task_audit.is_blank(conn_id) else auditing.open_database(self.warehouses, str(conn_id))
+        if self.has_targets and not targets:
+            raise InputError("There is nothing to audit, and that is no reason to go on. Give targets or SQL.")
+        if self.has_targets:
+            self.request.targets += auditing.read_targets(
+                self.settings, targets, self.arguments.get("column"), database
+            )
 
     def replacements(self, script: sql.Script) -> list[sql.Change]:
         """Return the replaced tables and views whose columns are to be compared."""
@@ -123,18 +133,17 @@ class Step:
         """Tell, with no call, whether a script holds anything to audit or to compare."""
         if not (self.guard.routine or sql.may_break(text, or_replace=True)):
             return False
-        script = sql.find_changes(text, scope)
+        script = sql.find_changes(text, scope, strict=False)
         routine = self.guard.routine and (script.changes or script.unnamed)
         breaking = script.unreadable or any(change.breaking for change in script.changes)
         return bool(routine or breaking or (self.replacements(script) and not self.lineage_only))
 
-    def add_removed(self, targets: Iterable[Target], *, breaking: bool = True) -> None:
+    def add_removed(self, targets: Iterable[Target], *, breaking: bool = True, kind: str = "table") -> None:
         """Add names that were read from the task. Removing one partition is routine."""
-        changes = [
-            sql.Change(0, "drop", name, column, breaking and not partition, partition=partition)
+        self.request.changes += [
+            sql.Change(0, "drop", name, column, breaking and not partition, kind, partition=partition)
             for name, column, partition, _ in targets
         ]
-        self.request.add_changes(changes, (), routine=self.guard.routine)
 
     def add_vanishing(self, name: str, before: Iterable[str], after: Iterable[str]) -> None:
         """Add the columns that a replacement leaves out. A record that goes stands for its fields."""

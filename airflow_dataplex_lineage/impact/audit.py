@@ -1,240 +1,265 @@
-"""The audit: gather each chosen source of evidence, side by side, until the verdict hangs on nothing unseen."""
+"""The audit. Every entry point calls :func:`audit`, so the same step gets the same verdict whoever asks."""
 
 from __future__ import annotations
 
-import dataclasses
-import functools
 import graphlib
 from collections.abc import Callable, Collection, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, NamedTuple
+from datetime import datetime
 
-from airflow_dataplex_lineage.api.connection import Connection
-from airflow_dataplex_lineage.api.deadline import Deadline
-from airflow_dataplex_lineage.api.links import Link
+from airflow_dataplex_lineage import registry
+from airflow_dataplex_lineage.api.threads import map_in_threads
 from airflow_dataplex_lineage.errors import InputError
-from airflow_dataplex_lineage.impact.decide import Decision, decide
-from airflow_dataplex_lineage.impact.dependencies import Dependencies
-from airflow_dataplex_lineage.impact.evidence import READER_PREFIX, Findings
-from airflow_dataplex_lineage.impact.lineage_evidence import LineageEvidence
+from airflow_dataplex_lineage.evidence import AuditContext, EvidenceSource
+from airflow_dataplex_lineage.findings import READER_PREFIX, Gap, Use
+from airflow_dataplex_lineage.impact import rows, step_effects
+from airflow_dataplex_lineage.impact.decide import Spread, decide
+from airflow_dataplex_lineage.impact.own_tables import OwnTables
 from airflow_dataplex_lineage.impact.patterns import matcher
 from airflow_dataplex_lineage.impact.request import AuditRequest
-from airflow_dataplex_lineage.impact.result import Gap, Impact, Writer
+from airflow_dataplex_lineage.impact.result import CERTAIN, Edge, Impact, Verdict
 from airflow_dataplex_lineage.impact.rules import Rules
-from airflow_dataplex_lineage.impact.scope import settle
-from airflow_dataplex_lineage.impact.search import Limits, Search
+from airflow_dataplex_lineage.impact.scope import resolve_scope
+from airflow_dataplex_lineage.impact.uses import UseGraph
 from airflow_dataplex_lineage.impact.waivers import Waivers, load_waivers
-from airflow_dataplex_lineage.names import bigquery_name, is_container, is_scratch, shard_family
-
-if TYPE_CHECKING:
-    from airflow_dataplex_lineage.impact.warehouse import BigQueryEvidence
+from airflow_dataplex_lineage.names import Target, is_backup, is_container, is_scratch, shard_family
+from airflow_dataplex_lineage.warehouses import Warehouses
 
 MAX_TARGETS = 50_000
-# A further round is needed only when one source finds a node that does not count and another has yet to look past it.
+# Rounds of searching behind consumers that do not count, such as ignored tables.
 _MAX_ROUNDS = 12
+# Times and processes beyond the direct consumers cost a call for each name, so only a small graph gets them.
+_MOST_DETAILED_NAMES = 20
 # What a template makes of a parameter that is unset or switched off.
 _NO_REASON = ("", "none", "null", "false", "no", "off", "0")
 
-
-class Records(NamedTuple):
-    """What this installation has stored itself."""
-
-    pending_links: Callable[[Deadline], Iterable[Link]] = lambda _: ()
-    """Links that wait in a spool. It may raise ``ServiceError``."""
-    receipts_for: Callable[[Collection[str]], Collection[str]] = lambda _: ()
-    """Those of the names whose drop receipt we hold."""
+FindReceipts = Callable[[Collection[str]], Collection[str]]
 
 
-def audit(
-    connection: Connection,
-    request: AuditRequest,
-    records: Records = Records(),  # noqa: B008
-    limits: Limits = Limits(),  # noqa: B008
-) -> Impact:
-    """Find who depends on the targets. Bad input raises ``InputError``; every other failure is a gap."""
-    if len(request.targets) > MAX_TARGETS:
-        raise InputError(f"One audit takes {MAX_TARGETS:,} targets, not {len(request.targets):,}. Split the step.")
-    if str(request.accept_unknown).strip().lower() in _NO_REASON:
-        request = dataclasses.replace(request, accept_unknown=None)
-    elif not isinstance(request.accept_unknown, str):
-        raise InputError("accept_unknown takes your reason for going ahead, as text. Leave it out to stop on unknown.")
-    return _Audit(connection, request, records, limits).run()
+def audit(request: AuditRequest, warehouses: Warehouses, with_receipts: FindReceipts = lambda _: ()) -> Impact:
+    """Find who depends on what a step removes. Bad input raises ``InputError``; every other failure is a gap.
+
+    :param with_receipts: Returns those of some missing tables that a safe drop removed.
+    """
+    if (count := len(request.targets) + len(request.audited_changes)) > MAX_TARGETS:
+        raise InputError(f"One audit takes {MAX_TARGETS:,} targets, not {count:,}. Split the step.")
+    if request.targets or request.audited_changes:
+        warehouses.connection.settings.home()
+    return _Audit(request, warehouses, with_receipts).run()
 
 
 class _Audit:
-    def __init__(self, connection: Connection, request: AuditRequest, records: Records, limits: Limits) -> None:
-        settings = connection.settings
-        self._request, self._records = request, records
-        self._now = datetime.now(UTC)
-        self._waivers = Waivers(load_waivers(settings.waivers), settings.project_id, self._now)
-        self._chosen = settings.evidence or ("lineage", "views", "jobs")
-        if request.targets:
-            settings.home()
-        deadline = Deadline(settings.audit_timeout)
-        self._warehouse: BigQueryEvidence | None = None
-        if self._chosen != ("lineage",) and any(bigquery_name(target.name) for target in request.targets):
-            from airflow_dataplex_lineage.impact import warehouse  # Slow to import, and needless for lineage alone.
-
-            self._warehouse = warehouse.BigQueryEvidence(connection, deadline)
-        self._scope = scope = settle(request, self._warehouse)
-        self._lineage: LineageEvidence | None = None
-        self._dependencies = Dependencies()
-        if "lineage" in self._chosen and scope.targets:
-            search = Search(connection, deadline, scope.locations, limits)
-            self._lineage = LineageEvidence(search, scope.targets, records.pending_links)
-            self._dependencies = Dependencies(self._lineage.tables, self._lineage.columns)
-        self._dependencies.add_reads(request.reads)
-        self._findings: dict[str, Findings] = {}
-        self._writers: list[Writer] = []
-        self._gaps = [*request.gaps, *scope.gaps]
-        self._checked_for_existence: set[str] = {target.name for target in scope.targets}
-        run = request.dag_run if "views" in self._chosen else None  # Without views, one on the table would be missed.
-        created = request.created | {name for name, time in scope.created.items() if run and time >= run.started}
-        lingering = set(map(str.lower, request.lingering))
-        self._rules = Rules(
-            self._now,
-            matcher(settings.ignore, settings.project_id),
-            dropped={name for name in scope.dropped if name.lower() not in lingering},
-            cutoff=settings.cutoff(),
-            redefined=request.redefined,
-            run=run,
-            staging=created & scope.dropped,
-            old_shards=self._old_shards() if request.old_shards_are_routine else (),
-            missing={name for name, exists in request.exists.items() if not exists},
+    def __init__(self, request: AuditRequest, warehouses: Warehouses, with_receipts: FindReceipts) -> None:
+        self._request, self._warehouses, self._with_receipts = request, warehouses, with_receipts
+        self._accepted_unknown = _reason(request.accept_unknown)
+        settings = warehouses.connection.settings
+        waivers = load_waivers(settings.waivers)
+        self._scope = scope = resolve_scope(request, warehouses)
+        self._names = list(dict.fromkeys(target.name for target in scope.targets))
+        self._own = OwnTables(request, scope, warehouses.connection)
+        redefined = step_effects.redefined_views(request.changes)
+        aliased = [one._replace(name=alias) for one in scope.targets for alias in scope.aliases.get(one.name, ())]
+        context = AuditContext(
+            warehouses, scope.targets + aliased, request.task, bool(redefined), self._own.made, self._own.work_tables
         )
+        self._gaps = [*request.gaps, *scope.gaps]
+        self._left_out: dict[str, dict[str, object]] = {}
+        self._sources = self._choose_sources(context)
+        own_uses = [*(use for uses in redefined.values() for use in uses), *_uses_of_backups(scope.dropped)]
+        self._graph = UseGraph(self._sources, own_uses, scope.aliases)
+        self._waivers = Waivers(waivers, settings.project_id, context.now)
+        lingering = step_effects.lingering(request.changes)
+        # A DAG's own view on its table shows in lineage as that DAG's use. Only a definition tells the two apart.
+        sees_views = any(source.finds_definitions for source in self._sources)
+        self._rules = Rules(
+            context.now,
+            matcher(settings.ignore, settings.project_id),
+            lambda use: next(filter(None, (source.overrides(use) for source in self._sources)), None),
+            since=settings.cutoff(),
+            dropped={name for name in scope.dropped if name.lower() not in lingering},
+            redefined=redefined,
+            swapped=step_effects.takes_its_place(request.changes),
+            superseded=self._superseded(context.now),
+            task=request.task,
+            own_inputs=self._own.files | (self._own.made if sees_views else set()),
+        )
+        self._asked: dict[str, set[str]] = {source.name: set() for source in self._sources}
+        self._checked_for_existence = set(self._names)
 
     def run(self) -> Impact:
-        decision = Decision(frontline={target.name for target in self._scope.targets})
-        examined: set[str] = set()
+        spreads = self._search([source for source in self._sources if not source.is_slow])
+        slow = [source for source in self._sources if source.is_slow]
+        in_use = {target: how for spread in spreads for target, how in spread.targets_in_use().items()}
+        if all(in_use.get(target) == CERTAIN for target in self._scope.targets):
+            self._left_out |= {source.name: {"skipped": "The verdict was already blocked."} for source in slow}
+        elif slow:
+            spreads = self._search(self._sources)
+        self._confirm_names()
+        further = {name for spread in spreads for name, edges in spread.onward.items() if edges} - set(self._names)
+        if 0 < len(further) <= _MOST_DETAILED_NAMES:
+            for source in self._sources:
+                source.add_details(sorted(further))
+            self._graph.refresh()
+            spreads = self._search([source for source in self._sources if source.name not in self._left_out])
+        return self._result(spreads)
+
+    def _choose_sources(self, context: AuditContext) -> list[EvidenceSource]:
+        """Return the sources that apply to some target: all such, or those that the user named."""
+        named, sources = self._warehouses.connection.settings.evidence, []
+        for name, entry in registry.EVIDENCE.items():
+            if (named and name not in named) or not any(map(entry.covers, self._names)):
+                continue
+            source = entry.load()(name, context)
+            if lack := source.why_unavailable():
+                self._left_out[name] = {"not used": lack.reason}
+                self._gaps += [lack] if named else []
+            elif any(map(source.applies_to, self._names)):
+                sources.append(source)
+        self._gaps += [
+            Gap(f"None of the chosen evidence applies to {name}.", "Add lineage to evidence.", target=name)
+            for name in self._names
+            if not any(source.applies_to(name) for source in sources)
+        ]
+        return sources
+
+    def _search(self, sources: Sequence[EvidenceSource]) -> list[Spread]:
+        """Ask the sources about the targets, and then about each consumer that does not count, until none is left."""
+        undecided: Collection[str] = self._names
+        spreads = None
         for _ in range(_MAX_ROUNDS):
-            new = sorted(name for name in decision.frontline - examined if not name.startswith(READER_PREFIX))
-            if not new:
-                break
-            examined.update(new)
-            self._gather(new)
-            decision = self._decide()
-        else:
-            reason = "The chain of nodes that were set aside is too long to follow to its end."
-            self._gaps.append(Gap(reason, "Narrow ignore, or waive the first of them."))
-        if self._lineage and self._lineage.add_details(decision):
-            decision = self._decide()
-        self._require_known_targets()
-        if self._lineage and self._request.witnesses and not decision.consumers:
-            self._lineage.require_known_server(self._request.witnesses)
-        return self._result(decision)
+            if not self._ask(sources, undecided) and spreads is not None:
+                return spreads
+            self._note_missing(self._follow(sources))
+            self._rules.absent_until = self._own.absent_until(self._graph)
+            spreads = decide(self._scope.targets, self._graph, self._rules, self._waivers)
+            undecided = sorted({name for spread in spreads for name in spread.undecided()})
+        reason = "The chain of consumers that were set aside is too long to follow to its end."
+        self._gaps.append(Gap(reason, "Narrow ignore, or waive the first of them."))
+        return spreads or []
 
-    def _gather(self, names: Sequence[str]) -> None:
-        """Ask every source what reads these names."""
-        tables = [name for name in names if bigquery_name(name) and not is_container(name)]
-        warehouse, lineage = self._warehouse if tables else None, self._lineage
-        # Only a job's SQL shows which columns it uses, and whether it came through a view that is being redefined.
-        column_tables = {target.name for target in self._scope.targets if target.column or self._request.redefined}
-        with ThreadPoolExecutor(2, thread_name_prefix="dataplex-lineage") as pool:
-            asked = {}
-            if warehouse and "views" in self._chosen:
-                asked["views"] = pool.submit(warehouse.views, tables, ())
-            if warehouse and "jobs" in self._chosen:
-                asked["jobs"] = pool.submit(warehouse.jobs, tables, column_tables.intersection(tables))
-            if lineage:
-                lineage.examine(names)
-            found = [reader for source, answer in asked.items() for reader in self._take(source, answer.result())]
-        if lineage:
-            lineage.walk(found)
-        if self._warehouse and "views" in self._chosen:  # Now the other sources have named the projects to look in.
-            named = {name.project for name in map(bigquery_name, self._reachable()) if name}
-            named.update(*(answer.projects for answer in self._findings.values()))
-            found = self._take("views", self._warehouse.views(tables, named))
-            if lineage:
-                lineage.walk(found)
+    def _ask(self, sources: Sequence[EvidenceSource], names: Collection[str]) -> bool:
+        """Ask each source, side by side, about the names that are new to it. Return whether any was."""
+        names = [*names, *(alias for name in names for alias in self._scope.aliases.get(name, ()))]
+        questions = []
+        for source in sources:
+            asked = self._asked[source.name]
+            new = [name for name in names if name not in asked and not name.startswith(READER_PREFIX)]
+            asked.update(new)
+            if new := list(filter(source.applies_to, new)):
+                questions.append((source, new))
+        map_in_threads(lambda question: question[0].keep(question[0].find(question[1])), questions)
+        if questions:
+            self._graph.refresh()
+        return bool(questions)
 
-    def _take(self, source: str, findings: Findings) -> list[str]:
-        self._findings[source] = findings  # Each answer repeats the earlier reads and gaps.
-        self._writers += findings.writers
-        self._dependencies.add_reads(findings.reads)
-        return [read.consumer for read in findings.reads if not read.consumer.startswith(READER_PREFIX)]
+    def _follow(self, sources: Sequence[EvidenceSource]) -> set[str]:
+        """Let each source go on from what the others found. Return all the names that the targets lead to."""
+        names, before = self._graph.reachable(self._names), None
+        while names != before and len(sources) > 1:
+            for source in sources:
+                source.keep(source.follow(names))
+            self._graph.refresh()
+            names, before = self._graph.reachable(self._names), names
+        return names
 
-    def _reachable(self) -> set[str]:
-        found = {target.name for target in self._scope.targets}
-        queue = list(found)
-        while queue:
-            more = [name for name in self._dependencies.edges_from(queue.pop()) if name not in found]
-            found.update(more)
-            queue += more
-        return found
+    def _note_missing(self, names: Iterable[str]) -> None:
+        new = [name for name in names if name not in self._checked_for_existence and not is_scratch(name)]
+        self._checked_for_existence.update(new)
+        for warehouse in self._warehouses if self._warehouses.may_ask else ():
+            if missing := warehouse.missing(list(filter(warehouse.holds, new))):
+                self._rules.missing |= missing
+                self._rules.dropped_on_purpose.update(self._with_receipts(missing))
 
-    def _decide(self) -> Decision:
-        rules = self._rules
-        if self._lineage and rules.cutoff:
-            rules.recent_consumers = functools.cache(self._lineage.consumers_since(rules.cutoff))
-        if self._request.exists:
-            rules.missing.update(filter(self._request.has_vanished, self._reachable()))
-        if self._warehouse:
-            names = self._reachable() - self._checked_for_existence
-            self._checked_for_existence |= names
-            real = [name for name in names if bigquery_name(name) and not (is_container(name) or is_scratch(name))]
-            if missing := self._warehouse.missing(real):
-                rules.missing |= missing
-                rules.gone_on_purpose.update(self._records.receipts_for(missing))
-            for answer in self._findings.values():
-                defined = (read.consumer for read in answer.reads if read.kind.endswith("view"))
-                rules.gone_on_purpose.update(answer.views, defined)
-        return decide(self._scope.targets, self._dependencies, rules, self._waivers)
+    def _superseded(self, now: datetime) -> set[str]:
+        """Return the dated tables whose period is over, and whose family has a newer table that stays."""
+        families = {name: family for name in self._scope.dropped if (family := shard_family(name, before=now))}
+        newest = {}
+        for family in set(families.values()):
+            warehouse = self._warehouses.holding(family) if self._warehouses.may_ask else None
+            members = warehouse.look_up([Target(family)])[family] if warehouse else None
+            staying = {info.name for info in members} - self._scope.dropped if isinstance(members, list) else set()
+            newest[family] = max((name for name in staying if shard_family(name) == family), default="")
+        return {name for name, family in families.items() if name < newest[family]}
 
-    def _old_shards(self) -> set[str]:
-        """Return the shards that the step names whose day is over, and whose family goes on without them."""
-        named = [target for target in self._request.targets if target.may_be_gone and not target.column]
-        families = {target.name: shard_family(target.name, before=self._now) for target in named}
-        wildcards = [target._replace(name=family) for target in named if (family := families[target.name])]
-        if self._warehouse and wildcards:
-            left = {member.name for member in self._warehouse.confirm(list(set(wildcards))).targets}
-            living = {shard_family(name) for name in left - self._scope.dropped}
-            return {name for name, family in families.items() if family and family in living}
-        return {name for name, family in families.items() if family}
+    def _confirm_names(self) -> None:
+        """A typo has no uses either, so a name that no warehouse has confirmed must be known to some source."""
+        names = list(dict.fromkeys(self._scope.unconfirmed))
+        for source in self._sources if names else ():
+            if (findings := source.confirm(names)) is not None:
+                source.keep(findings)
+                return
+        self._gaps += [
+            Gap(f"Only lineage can confirm {name}.", "Add lineage to evidence.", target=name) for name in names
+        ]
 
-    def _require_known_targets(self) -> None:
-        """The service answers "no links" for a typo too, so silence about a name that nothing knows is a gap."""
-        names = dict.fromkeys(target.name for target in self._scope.targets)
-        if not self._lineage:
-            for name in names:
-                if not (self._warehouse and bigquery_name(name)):
-                    self._gaps.append(Gap(f"Only lineage can speak for {name}.", "Add lineage to evidence."))
-        else:
-            self._lineage.require_known([name for name in names if name not in self._scope.settled])
-
-    def _drop_order(self) -> list[str]:
-        dropped = self._scope.dropped
-        readers = {name: sorted(dropped.intersection(self._dependencies.edges_from(name))) for name in sorted(dropped)}
-        while True:
-            try:
-                return sorted(graphlib.TopologicalSorter(readers).static_order(), key=is_container)
-            except graphlib.CycleError as cycle:  # Tables that feed each other can go in any order.
-                reader, table = cycle.args[1][:2]
-                readers[table].remove(reader)
-
-    def _result(self, decision: Decision) -> Impact:
-        scope, lineage = self._scope, self._lineage
-        answers = self._findings.values()
-        gaps = [*self._gaps, *(lineage.search.gaps if lineage else ()), *(gap for one in answers for gap in one.gaps)]
-        searched = {"lineage": lineage.describe()} if lineage else {}
-        searched |= {source: answer.searched for source, answer in self._findings.items()}
-        names = {target.name for target in scope.targets}
-        notes = [*self._request.notes, *(f"{target} is already gone." for target in scope.gone)]
+    def _result(self, spreads: Sequence[Spread]) -> Impact:
+        scope = self._scope
+        gaps = list(dict.fromkeys([*self._gaps, *(gap for source in self._sources for gap in source.gaps)]))
+        notes = [*self._request.notes, *scope.notes, *(f"{target} is already gone." for target in scope.gone)]
         notes += [
             f"Only partition {target.partition} of {target.name} is affected, but the whole table was audited."
             for target in scope.targets
             if target.partition
         ]
+        set_aside = rows.set_aside_of(spreads)
+        edges = rows.edges_of(spreads, set_aside, self._graph)
         return Impact(
-            scope.targets + scope.gone,
-            sorted(decision.consumers.values(), key=lambda row: (row.depth, row.name)),
-            sorted(decision.set_aside.values(), key=lambda row: (row.depth, row.name)),
-            list(dict.fromkeys(gaps)),
-            searched,
-            [writer for writer in self._writers if writer.target in names],
-            self._waivers.uses(),
-            notes,
-            self._drop_order() if len(scope.dropped) > 1 else [],
-            self._request.accept_unknown,
-            self._now,
+            targets=scope.targets + scope.gone,
+            consumers=rows.consumers_of(spreads, edges, self._rules),
+            set_aside=set_aside,
+            gaps=gaps,
+            searched={source.name: source.searched for source in self._sources} | self._left_out,
+            writers=rows.writers_of(self._names, self._graph),
+            waivers=self._waivers.uses(),
+            notes=notes,
+            drop_order=_drop_order(scope.dropped, edges) if len(scope.dropped) > 1 else [],
+            accepted_unknown=self._accepted_unknown,
+            checked_at=self._rules.now,
+            edges=edges,
+            target_verdicts=self._target_verdicts(spreads, gaps),
         )
+
+    def _target_verdicts(self, spreads: Sequence[Spread], gaps: Sequence[Gap]) -> dict[Target, Verdict]:
+        in_use = {target: how for spread in spreads for target, how in spread.targets_in_use().items()}
+        unseen = {gap.target if gap.target in self._names else None for gap in gaps}
+        verdicts = dict.fromkeys(self._scope.gone, Verdict.CLEAR)
+        for target in reversed(self._scope.targets):  # Members follow what holds them, and are judged first.
+            members = {verdicts.get(target._replace(name=name)) for name in self._scope.members.get(target.name, ())}
+            if in_use.get(target) == CERTAIN or Verdict.BLOCKED in members:
+                verdicts[target] = Verdict.BLOCKED
+            elif target in in_use or unseen & {None, target.name} or Verdict.UNKNOWN in members:
+                verdicts[target] = Verdict.UNKNOWN
+            else:
+                verdicts[target] = Verdict.CLEAR
+        return verdicts
+
+
+def _reason(accept_unknown: object) -> str | None:
+    if str(accept_unknown).strip().lower() in _NO_REASON:
+        return None
+    if not isinstance(accept_unknown, str):
+        raise InputError("accept_unknown takes your reason for going ahead, as text. Leave it out to stop on unknown.")
+    return accept_unknown
+
+
+def _uses_of_backups(names: Iterable[str]) -> list[Use]:
+    """A safe drop's backup is needed by the restore that may yet be asked for. BigQuery removes it when it expires."""
+    process = "A restore needs this backup until it expires."
+    return [
+        Use(name, f"{READER_PREFIX}safe-drop/restore", "views", "restore", is_definition=True, processes=(process,))
+        for name in names
+        if is_backup(name)
+    ]
+
+
+def _drop_order(dropped: Collection[str], edges: Iterable[Edge]) -> list[str]:
+    """Return an order in which each table goes before what it reads, and a dataset after its tables."""
+    readers: dict[str, list[str]] = {name: [] for name in sorted(dropped)}
+    for edge in edges:
+        if edge.source in readers and edge.consumer in readers:
+            readers[edge.source].append(edge.consumer)
+    while True:
+        try:
+            return sorted(graphlib.TopologicalSorter(readers).static_order(), key=is_container)
+        except graphlib.CycleError as cycle:  # Tables that feed each other can go in any order.
+            reader, table = cycle.args[1][:2]
+            readers[table].remove(reader)

@@ -1,205 +1,199 @@
-"""From edges and rules to consumers. It makes no calls, so it can run again as evidence comes in."""
+"""From uses and rules to consumers. It makes no calls, so it can run again as evidence comes in."""
 
 from __future__ import annotations
 
 import functools
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from airflow_dataplex_lineage.impact.dependencies import Dependencies, Edge, in_order
-from airflow_dataplex_lineage.impact.result import CERTAIN, POSSIBLE, Consumer, SetAside
+from airflow_dataplex_lineage.findings import Use
+from airflow_dataplex_lineage.impact.damage import POSSIBLY, WHOLE, Crossing, Damage, cross, provably_unused
+from airflow_dataplex_lineage.impact.result import CERTAIN, POSSIBLE, SetAside
 from airflow_dataplex_lineage.impact.rules import Rules
-from airflow_dataplex_lineage.impact.usage import POSSIBLY, WHOLE, Damage, Passed, cross, provably_unused
+from airflow_dataplex_lineage.impact.uses import UseGraph
 from airflow_dataplex_lineage.impact.waivers import Waivers
-from airflow_dataplex_lineage.names import Target, describe, is_scratch
-
-_VANISHED = "It no longer exists, but it was written lately, so whatever writes it may run again."
-_DEAD_END = "A scratch table that leads nowhere: a query read the target, and showed the result to someone."
+from airflow_dataplex_lineage.names import Target, is_scratch
 
 
-@dataclass
-class Decision:
-    """Who counts and who does not."""
+def decide(targets: Sequence[Target], graph: UseGraph, rules: Rules, waivers: Waivers) -> list[Spread]:
+    """Follow the loss of each target through the graph.
 
-    consumers: dict[str, Consumer] = field(default_factory=dict)
-    set_aside: dict[str, SetAside] = field(default_factory=dict)
-    frontline: set[str] = field(default_factory=set)
-    """The targets, and the nodes behind them that may not count. The verdict hangs on the edges of these."""
-
-
-def decide(targets: Sequence[Target], dependencies: Dependencies, rules: Rules, waivers: Waivers) -> Decision:
-    """Sort everything that the targets lead to into consumers and nodes set aside."""
-    edges_from = functools.cache(dependencies.edges_from)
-    # A table that stays can be a consumer of the other targets, but never of itself, so it is spread alone.
-    groups: dict[object, dict[str, Damage]] = {}
+    Dropped tables that share their waivers are followed together. Any other target stays, and so can be a consumer
+    of the others but never of itself. It is followed alone.
+    """
+    groups: dict[object, list[Target]] = {}
     for target in targets:
-        group = groups.setdefault(waivers.scope(target.name) if target.name in rules.dropped else target.name, {})
-        column = Damage(True, False, frozenset([target.field])) if target.column else WHOLE
-        group[target.name] = group.get(target.name, POSSIBLY).plus(column)
-    decision = Decision()
-    for roots in groups.values():
-        spread = _Spread(roots, edges_from, rules, functools.partial(waivers.reason, waivers.scope(next(iter(roots)))))
-        decision.frontline |= spread.frontline()
-        for row in spread.rows():
-            if isinstance(row, SetAside):
-                decision.set_aside.setdefault(row.name, row)
-            else:
-                decision.consumers[row.name] = _stronger(decision.consumers.get(row.name), row)
-    for name in decision.consumers:
-        decision.set_aside.pop(name, None)
-    return decision
+        is_dropped = target.name in rules.dropped and not target.column
+        groups.setdefault(waivers.scope(target.name) if is_dropped else target, []).append(target)
+    return [
+        Spread(group, graph, rules, functools.partial(waivers.reason, waivers.scope(group[0].name)))
+        for group in groups.values()
+    ]
 
 
-def _stronger(old: Consumer | None, new: Consumer) -> Consumer:
-    if old is None:
-        return new
-    nearer = min(old, new, key=lambda row: row.depth)
-    surer = old if old.certainty == CERTAIN else new
-    evidence, columns = in_order(old.evidence + new.evidence), tuple(dict.fromkeys(old.columns + new.columns))
-    return nearer._replace(certainty=surer.certainty, note=surer.note, evidence=evidence, columns=columns)
+class Spread:
+    """How the loss of some targets spreads through the graph.
 
-
-class _Spread:
-    """How the loss of some roots spreads through the graph."""
+    :param waived: Returns the reason of a waiver that is in force for a consumer.
+    """
 
     def __init__(
-        self,
-        roots: Mapping[str, Damage],
-        edges_from: Callable[[str], dict[str, Edge]],
-        rules: Rules,
-        waived: Callable[[str], str | None],
+        self, targets: Sequence[Target], graph: UseGraph, rules: Rules, waived: Callable[[str], str | None]
     ) -> None:
-        self._roots = roots
-        self._edges_from = edges_from
-        self._rules = rules
-        self._waived = waived
-        self._depth = dict.fromkeys(roots, 0)
-        self._onward: dict[str, dict[str, Edge]] = {}
-        self._inward: dict[str, dict[str, Edge]] = {}
-        """Each node's edges that count, by source. The first is on a shortest path."""
-        self._cut: dict[str, SetAside] = {}
-        self._exits: set[str] = set()
-        """Nodes that hand their data to a real table."""
+        self.targets = targets
+        self._graph, self._rules, self._waived = graph, rules, waived
+        self.roots = {target.name: Damage.of_column(target.column) if target.column else WHOLE for target in targets}
+        #: The edges that count: by source and then consumer, and the other way round.
+        self.onward: dict[str, dict[str, Sequence[Use]]] = {}
+        self.inward: dict[str, dict[str, Sequence[Use]]] = {}
+        #: The edges that do not count, each with its reason.
+        self.cut: dict[tuple[str, str], str] = {}
+        #: What crosses each edge that counts.
+        self.crossings: dict[tuple[str, str], Crossing] = {}
+        #: For each name that is reached, the one before it on the shortest path that surely carries the loss.
+        self.via: dict[str, str] = {}
+        #: The names that are reached and do not count, each with its reason.
+        self.excuses: dict[str, str] = {}
+        #: The consumers, each ``certain`` or ``possible``.
+        self.certainty: dict[str, str] = {}
         self._follow_edges()
-        self._passed = self._spread_damage()
-        leading_on = self._scratch_leading_on()
-        self._excuses = {name: rules.excuse(name, self._last_seen(name), name in leading_on) for name in self._inward}
+        self._judge(self._spread_damage())
 
-    def _follow_edges(self) -> None:
-        queue = deque(self._roots)
-        while queue:
-            source = queue.popleft()
-            onward = self._onward[source] = {}
-            for consumer, whole_edge in sorted(self._edges_from(source).items()):
-                edge = self._rules.what_counts(source, consumer, whole_edge)
-                if isinstance(edge, Edge):
-                    if not is_scratch(consumer):
-                        self._exits.add(source)
-                    edge = self._stop(source, consumer, edge) or edge
-                if isinstance(edge, str):
-                    self._cut.setdefault(consumer, SetAside(consumer, edge, source, self._depth[source] + 1))
-                    continue
-                onward[consumer] = self._inward.setdefault(consumer, {})[source] = edge
-                if consumer not in self._depth:
-                    self._depth[consumer] = self._depth[source] + 1
-                    queue.append(consumer)
-
-    def _stop(self, source: str, consumer: str, edge: Edge) -> str | None:
-        """Return why nothing gets past this edge."""
-        if consumer not in self._roots and (reason := self._waived(consumer)):
-            return f"waived: {reason}"
-        # Further on, we know only some of the affected columns, so SQL that avoids those proves nothing.
-        damage = self._roots.get(source, WHOLE)
-        if not damage.whole and provably_unused(source, damage.fields, edge):
-            return f"its SQL does not use {', '.join(sorted(map('.'.join, damage.fields)))}"
-        return None
-
-    def _spread_damage(self) -> dict[str, Passed]:
-        """Return what each node suffers, with the columns and the note of the edge that told the most."""
-        damage = dict(self._roots)
-        passed: dict[str, Passed] = {}
-        queue = dict.fromkeys(self._roots)
-        while queue:
-            sources, queue = queue, {}
-            for source in sources:
-                for consumer, edge in self._onward[source].items():
-                    before = damage.get(consumer)
-                    if consumer in self._roots or before is WHOLE:
-                        continue
-                    crossed = cross(source, damage[source], edge)
-                    after = before.plus(crossed.damage) if before else crossed.damage
-                    if after != before:
-                        earlier = passed[consumer].columns if before else ()
-                        passed[consumer] = Passed(after, tuple(dict.fromkeys(earlier + crossed.columns)), crossed.note)
-                        damage[consumer], queue[consumer] = after, None
-        return passed
-
-    def _scratch_leading_on(self) -> set[str]:
-        found = {name for name in self._exits if is_scratch(name)}
-        queue = deque(found)
-        while queue:
-            more = [name for name in self._inward.get(queue.popleft(), ()) if name not in found and is_scratch(name)]
-            found.update(more)
-            queue.extend(more)
-        return found
-
-    def _last_seen(self, name: str) -> datetime | None:
-        """Return when a node last read anything on its way here, or ``None`` if one of its edges has no time."""
-        times = [edge.last_seen for edge in self._inward[name].values()] if name in self._rules.missing else [None]
-        return max(filter(None, times)) if all(times) else None
-
-    def frontline(self) -> set[str]:
-        """Return the roots, and the nodes that can be reached without passing a firm consumer."""
-        found = set(self._roots)
-        queue = deque(found)
-        while queue:
-            for name in self._onward[queue.popleft()]:
-                if name not in found and (self._excuses[name] or is_scratch(name) or name in self._rules.missing):
-                    found.add(name)
-                    queue.append(name)
-        return found
-
-    def rows(self) -> Iterable[Consumer | SetAside]:
-        """Yield a row for every node that was found."""
-        for name, edges in self._inward.items():
-            via, excuse = next(iter(edges)), self._excuses[name]
-            if name not in self._roots:
-                yield SetAside(name, excuse, via, self._depth[name]) if excuse else self._consumer(name, via, edges)
-            elif excuse and len(self._roots) > 1:
-                yield SetAside(name, excuse, via, self._depth[via] + 1)
-        yield from self._beyond_cuts()
-
-    def _consumer(self, name: str, via: str, edges: Mapping[str, Edge]) -> Consumer:
-        damage, columns, note = self._passed[name]
-        certain = damage.certain
-        if is_scratch(name):
-            note = note or _DEAD_END
-        elif name in self._rules.missing:
-            certain, note = False, _VANISHED
-        kind, label = describe(name)
-        return Consumer(
-            name,
-            self._depth[name],
-            CERTAIN if certain else POSSIBLE,
-            in_order(source for edge in edges.values() for source in edge.evidence),
-            via,
-            edges[via].last_seen,
-            kind=next((read.kind for edge in edges.values() for read in edge.reads if read.kind), kind),
-            label=label,
-            processes=edges[via].processes,
-            columns=columns,
-            note=note,
+    def undecided(self) -> set[str]:
+        """Return the targets and the names behind them that may not count. The verdict hangs on their uses."""
+        missing = self._rules.missing
+        return _closure(
+            self.roots, self.onward, lambda _, name: name in self.excuses or name in missing or is_scratch(name)
         )
 
-    def _beyond_cuts(self) -> Iterable[SetAside]:
-        """Nothing is hidden: list where each cut edge leads, and all that lies only behind it."""
-        queue = deque((row, row.name) for row in self._cut.values() if row.name not in self._depth)
-        seen = {*self._depth, *self._cut}
-        while queue:
-            row, gate = queue.popleft()
-            yield row
-            for name in sorted(self._edges_from(row.name).keys() - seen):
+    def targets_in_use(self) -> dict[Target, str]:
+        """Return each target that has a consumer, with whether any of its consumers is ``certain``."""
+        certain = [name for name, certainty in self.certainty.items() if certainty == CERTAIN]
+        blocked = _closure(certain, self.inward, self._surely_carries)
+        used = _closure(self.certainty, self.inward, lambda *_: True)
+        return {one: CERTAIN if one.name in blocked else POSSIBLE for one in self.targets if one.name in used}
+
+    @functools.cached_property
+    def depth(self) -> dict[str, int]:
+        """The hops from a target to each name that is reached, along :attr:`via`."""
+        depth = dict.fromkeys(self.roots, 0)
+        for name in self.via:
+            path = [name]
+            while path[-1] not in depth:
+                path.append(self.via[path[-1]])
+            start = depth[path.pop()]
+            depth |= {later: start + hops for hops, later in enumerate(reversed(path), 1)}
+        return depth
+
+    def set_aside(self) -> Iterator[SetAside]:
+        """Yield every name that was found and does not count, those behind a cut edge too."""
+        for name, reason in self.excuses.items():
+            if name not in self.roots:
+                yield SetAside(name, reason, self.via[name], self.depth[name])
+            elif len(self.roots) > 1:
+                source = next(iter(self.inward[name]))
+                yield SetAside(name, reason, source, self.depth[source] + 1)
+        seen, queue = set(self.depth), deque[tuple[SetAside, str]]()
+        for (source, name), reason in self.cut.items():
+            if name not in seen:
                 seen.add(name)
-                queue.append((SetAside(name, f"reached only through {gate}", row.name, row.depth + 1), gate))
+                queue.append((SetAside(name, reason, source, self.depth[source] + 1), name))
+        while queue:
+            row, first = queue.popleft()
+            yield row
+            for name in self._edges_from(row.name):
+                if name not in seen:
+                    seen.add(name)
+                    queue.append((SetAside(name, f"reached only through {first}", row.name, row.depth + 1), first))
+
+    def _edges_from(self, source: str) -> dict[str, list[Use]]:
+        """A job that writes into a table fails only if that table, or a column of it, goes."""
+        edges = self._graph.edges_from(source)
+        if all(use.action == "reads" for uses in edges.values() for use in uses):
+            return edges
+        loses = source in self.roots and (source in self._rules.dropped or not self.roots[source].whole)
+        actions = ("reads", "writes") if loses else ("reads",)
+        return {name: kept for name, uses in edges.items() if (kept := [use for use in uses if use.action in actions])}
+
+    def _follow_edges(self) -> None:
+        queue = deque(self.roots)
+        self.onward |= {root: {} for root in self.roots}
+        while queue:
+            source = queue.popleft()
+            for consumer, found in self._edges_from(source).items():
+                uses = self._rules.counted(found)
+                uses = uses if isinstance(uses, str) else self._not_excused_by_user(source, consumer, uses)
+                if isinstance(uses, str):
+                    self.cut[source, consumer] = uses
+                    continue
+                self.onward[source][consumer] = self.inward.setdefault(consumer, {})[source] = uses
+                if consumer not in self.onward:
+                    self.onward[consumer] = {}
+                    queue.append(consumer)
+
+    def _not_excused_by_user(self, source: str, consumer: str, uses: Sequence[Use]) -> Sequence[Use] | str:
+        """Return the uses, or why the loss stops at this edge: a waiver, or SQL that avoids the audited column."""
+        if consumer not in self.roots and (reason := self._waived(consumer)):
+            return f"waived: {reason}"
+        if all(use.outputs for use in uses):
+            outputs = sorted({name for use in uses for name in use.outputs})
+            if all(self._waived(name) or self._rules.ignored_by(name) for name in outputs):
+                return f"writes only what is waived or ignored: {', '.join(outputs)}"
+        # Further on, only some of the affected columns are known, so SQL that avoids those proves nothing.
+        damage = self.roots.get(source, WHOLE)
+        if not damage.whole and provably_unused(source, damage.fields, uses):
+            return f"its SQL does not use {', '.join(sorted(map('.'.join, damage.fields)))}"
+        return uses
+
+    def _spread_damage(self) -> dict[str, Damage]:
+        damage = dict(self.roots)
+        level = list(self.roots)
+        while level:
+            changed: dict[str, None] = {}
+            for source in level:
+                for consumer, uses in self.onward[source].items():
+                    crossing = self.crossings[source, consumer] = cross(source, damage[source], uses)
+                    before = damage.get(consumer)
+                    after = (before or POSSIBLY).plus(crossing.damage)
+                    if consumer not in self.roots and after != before:
+                        if before is None or after.certain > before.certain:
+                            self.via[consumer] = source
+                        damage[consumer], changed[consumer] = after, None
+            level = list(changed)
+        return damage
+
+    def _judge(self, damage: Mapping[str, Damage]) -> None:
+        # A scratch table that leads nowhere shows that a query read the target, so only the others are excused.
+        handing_on = {source for source, edges in self.onward.items() if not all(map(is_scratch, edges))}
+        handing_on |= {source for source, consumer in self.cut if not is_scratch(consumer)}
+        passages = _closure(filter(is_scratch, handing_on), self.inward, lambda _, source: is_scratch(source))
+        for name, edges in self.inward.items():
+            certainty: str | None = CERTAIN if damage[name].certain else POSSIBLE
+            if name in self._rules.missing:
+                odds = {self._rules.may_come_back(name, uses, self._graph.uses_of(by)) for by, uses in edges.items()}
+                certainty = certainty if CERTAIN in odds else POSSIBLE if POSSIBLE in odds else None
+            if reason := self._rules.excuse(name):
+                self.excuses[name] = reason
+            elif name in passages:
+                self.excuses[name] = "scratch table on the way to something else"
+            elif certainty is None:
+                self.excuses[name] = "no longer exists"
+            elif name not in self.roots:
+                self.certainty[name] = certainty
+
+    def _surely_carries(self, consumer: str, source: str) -> bool:
+        return self.crossings[source, consumer].damage.certain
+
+
+def _closure(
+    start: Iterable[str], neighbours: Mapping[str, Iterable[str]], may_step: Callable[[str, str], bool]
+) -> set[str]:
+    """Return the names that can be reached from some, by steps that are allowed."""
+    found = set(start)
+    queue = list(found)
+    while queue:
+        name = queue.pop()
+        more = [other for other in neighbours.get(name, ()) if other not in found and may_step(name, other)]
+        found.update(more)
+        queue += more
+    return found

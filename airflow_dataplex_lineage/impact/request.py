@@ -2,100 +2,51 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
-from typing import TYPE_CHECKING, NamedTuple
 
 from airflow_dataplex_lineage import sql
-from airflow_dataplex_lineage.impact.evidence import Read
-from airflow_dataplex_lineage.impact.result import Gap
-from airflow_dataplex_lineage.names import Target, bigquery_name
-
-if TYPE_CHECKING:
-    from airflow_dataplex_lineage.sql import Change, Unreadable
-
-
-class DagRun(NamedTuple):
-    """The run that asks, so that its own staging tables can be told."""
-
-    dag_id: str
-    started: datetime
-    names_upstream: Callable[[str], bool] = lambda _: False
-    """Whether an earlier task, of a kind that puts no label on its jobs, names this table."""
+from airflow_dataplex_lineage.findings import Gap
+from airflow_dataplex_lineage.names import Target
+from airflow_dataplex_lineage.task_run import TaskRun
 
 
 @dataclass
 class AuditRequest:
-    """The targets, and what the caller already knows about them."""
+    """A destructive step."""
 
     targets: list[Target] = field(default_factory=list)
-    surviving: set[str] = field(default_factory=set)
-    """Targets that go on existing, since they are only replaced or emptied. They count as each other's consumers."""
-    lingering: set[str] = field(default_factory=set)
-    """Targets whose name goes, but which may outlive the others. They too count as their consumers."""
-    redefined: dict[str, set[str]] = field(default_factory=dict)
-    """Views that the step surely replaces, with the names that they will read, in lower case."""
+    """What the user says that it removes. One that does not exist may be a typo, and so is a gap."""
+    changes: list[sql.Change] = field(default_factory=list)
+    """What was read from its SQL or its requests, in order. One whose object is already gone is harmless."""
     created: set[str] = field(default_factory=set)
-    """Tables that this step's SQL, or an earlier task's, creates."""
-    guessed_project: str | None = None
-    """The project that completed the SQL's names, where the SQL itself may run in another."""
+    """The tables that it creates."""
+    audit_all_changes: bool = False
+    """Also audit the changes that break nothing, such as a TRUNCATE."""
     gaps: list[Gap] = field(default_factory=list)
+    """What could not be read of it."""
     notes: list[str] = field(default_factory=list)
-    members: dict[str, Sequence[str]] = field(default_factory=dict)
-    """What is in a schema or folder outside BigQuery. A container that cannot be listed is a gap."""
-    files: set[str] = field(default_factory=set)
-    """Targets that are single objects, even if they are called ``day``, ``day/`` or ``*.csv``."""
-    exists: dict[str, bool] = field(default_factory=dict)
-    """What another system has said, for sure, about a target outside BigQuery."""
-    has_vanished: Callable[[str], bool] = lambda _: False
-    """Whether that system is sure that a consumer no longer exists. It must make no call."""
-    witnesses: Sequence[str] = ()
-    """Tables on the targets' server. Unless one has a link, lineage may know the server by another name."""
-    reads: list[Read] = field(default_factory=list)
-    """Live views that another system has reported."""
     accept_unknown: str | None = None
     """The user's reason to go ahead on ``unknown``."""
-    dag_run: DagRun | None = None
-    old_shards_are_routine: bool = False
-    """Set by the guard: an old shard that is read only through a wildcard may go."""
+    task: TaskRun | None = None
 
-    def add_changes(self, changes: Iterable[Change], unreadable: Iterable[Unreadable], *, routine: bool) -> None:
-        """Add what a script destroys: its breaking changes, and its routine ones if asked."""
-        changes = list(changes)
-        self._note_fates(changes)
-        found = [change for change in changes if change.breaking or routine]
-        removed = {change.target for change in found if change.breaking and not change.column}
-        removed |= {target.name for target in self.targets if not target.column} - self.surviving
-        self.targets += [Target(change.target, change.column, change.partition, may_be_gone=True) for change in found]
-        self.surviving = (self.surviving | {change.target for change in found}) - removed
+    @property
+    def audited_changes(self) -> list[sql.Change]:
+        """The changes whose objects become targets."""
+        return [change for change in self.changes if change.breaking or self.audit_all_changes]
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether there is nothing to audit."""
+        return not (self.targets or self.audited_changes or self.gaps)
+
+    def add_script(self, script: sql.Script) -> None:
+        """Add what a script destroys, and a gap for each statement that could not be read."""
+        self.changes += script.changes
+        self.created.update(script.created)
         self.gaps += [
             Gap(
                 f"The SQL at line {part.line} cannot be read: {part.reason.rstrip('.')}.",
                 "Write it out with plain, full names, or name what it destroys in targets= and set accept_unknown=.",
             )
-            for part in unreadable
+            for part in script.unreadable + (script.unnamed if self.audit_all_changes else [])
         ]
-
-    def _note_fates(self, changes: Sequence[Change]) -> None:
-        """Note which consumers the script deals with, and which it only seems to."""
-        breaking = [change for change in changes if change.breaking]
-        whole = [change for change in breaking if not change.column]
-        self.lingering |= {one.target for one in whole} - {one.target for one in whole if not one.lingers}
-        if not breaking or any(change.cascade for change in breaking):  # CASCADE may reach a view's old self first.
-            return
-        latest = {change.target: change for change in changes if change.effect == "replace"}
-        for view, change in latest.items():
-            if change.kind == "view" and change.query and change.scope and not change.lingers:
-                name = bigquery_name(view)  # BigQuery completes a view's names from the view's own project.
-                query = sql.read_query(change.query, sql.BigQueryScope(name.project) if name else change.scope)
-                if query.parsed and not any("*" in table for table in query.tables):
-                    sources = sorted(query.tables | query.routines)
-                    self.redefined[view] = set(map(str.lower, sources))
-                    self.reads += [
-                        Read(
-                            source, view, "views", "view", use_of=functools.partial(query.use_of, source), planned=True
-                        )
-                        for source in sources
-                    ]

@@ -1,17 +1,21 @@
-"""Settles what is really under audit: containers are listed, names confirmed, and what is already gone let go."""
+"""Works out what is really under audit: it lists containers, confirms names, and lets go of what is already gone."""
 
 from __future__ import annotations
 
+import difflib
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
-from typing import TYPE_CHECKING
 
+from airflow_dataplex_lineage.api.threads import map_in_threads
+from airflow_dataplex_lineage.errors import ServiceError
+from airflow_dataplex_lineage.findings import Gap
 from airflow_dataplex_lineage.impact.request import AuditRequest
-from airflow_dataplex_lineage.impact.result import Gap
-from airflow_dataplex_lineage.names import Target, bigquery_name, is_container, may_be_folder
+from airflow_dataplex_lineage.names import Target, is_container, may_be_folder
+from airflow_dataplex_lineage.warehouses import Lookup, ObjectInfo, Warehouse, Warehouses
 
-if TYPE_CHECKING:
-    from airflow_dataplex_lineage.impact.warehouse import BigQueryEvidence
+# A hint costs a listing and a comparison with every name in it.
+_MOST_HINTS = 5
 
 
 @dataclass
@@ -20,70 +24,117 @@ class Scope:
 
     targets: list[Target] = field(default_factory=list)
     gone: list[Target] = field(default_factory=list)
-    settled: set[str] = field(default_factory=set)
-    """Targets that need no link to vouch for their name: a system confirmed them, or a gap already says why not."""
+    """Names in the step that no longer exist, as happens on a retry."""
     dropped: set[str] = field(default_factory=set)
-    created: dict[str, datetime] = field(default_factory=dict)
-    locations: list[str] = field(default_factory=list)
+    """The targets whose name goes, and not only their rows or a column."""
+    unconfirmed: list[str] = field(default_factory=list)
+    """Targets that no warehouse was asked about. Any of them may be a typo."""
+    members: dict[str, list[str]] = field(default_factory=dict)
+    """What each dataset, wildcard or folder holds."""
+    aliases: dict[str, list[str]] = field(default_factory=dict)
+    """Other names under which a target's uses may have been recorded."""
+    objects: dict[str, ObjectInfo] = field(default_factory=dict)
     gaps: list[Gap] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
-def settle(request: AuditRequest, warehouse: BigQueryEvidence | None) -> Scope:
-    """Work out the scope. With no warehouse, no call is made."""
-    scope = Scope()
-    asked = list(dict.fromkeys(request.targets))
-    in_warehouse = [target for target in asked if warehouse and bigquery_name(target.name)]
-    if warehouse and in_warehouse:
-        _confirm(scope, in_warehouse, warehouse, request)
-    for target in (target for target in asked if not (warehouse and bigquery_name(target.name))):
-        _take_on_trust(scope, target, request)
+def resolve_scope(request: AuditRequest, warehouses: Warehouses) -> Scope:
+    """Ask each target's warehouse about it."""
+    changes = request.audited_changes
+    asked = [*request.targets, *(Target(one.target, one.column, one.partition, may_be_gone=True) for one in changes)]
+    files = {change.target for change in changes if change.kind == "file"}
+    by_warehouse: dict[Warehouse | None, list[Target]] = defaultdict(list)
+    for target in dict.fromkeys(asked):
+        by_warehouse[warehouses.open(target.name) if warehouses.may_ask else None].append(target)
+    scope = Scope(objects={name: ObjectInfo(name, is_file=True) for name in files})
+    for warehouse, targets in by_warehouse.items():
+        found = warehouse.look_up(targets) if warehouse else {}
+        for target in targets:
+            if warehouse is None:
+                _take_on_trust(scope, target, is_file=target.name in files)
+            elif not _only_postpones_expiry(request, target, found[target.name]):
+                _confirm(scope, warehouse, target, found[target.name])
+            else:
+                scope.notes.append(f"The expiry of {target.name} is only moved later, which breaks nothing.")
     scope.targets = list(dict.fromkeys(scope.targets))
-    # BigQuery may have respelled a name, and a partition's table stays.
-    surviving = {name.lower() for name in request.surviving}
+    # The warehouse may have changed a name's letter case. A partition's table stays.
+    removed = {change.target for change in changes if change.breaking and not change.column}
+    removed |= {target.name for target in request.targets if not target.column}
+    surviving = {change.target.lower() for change in changes if change.target not in removed}
     whole = (target for target in scope.targets if not (target.column or target.partition))
     scope.dropped = {target.name for target in whole if target.name.lower() not in surviving}
     return scope
 
 
-def _confirm(scope: Scope, targets: list[Target], warehouse: BigQueryEvidence, request: AuditRequest) -> None:
-    confirmed = warehouse.confirm(targets)
-    scope.gone += confirmed.gone
-    # Lineage can name a dataset or a wildcard itself, so the container is searched beside its members.
-    containers = [target for target in targets if is_container(target.name) and target not in confirmed.gone]
-    scope.targets += containers + list(confirmed.targets)
-    scope.gaps += confirmed.gaps
-    for target in confirmed.no_dataset:
-        name = bigquery_name(target.name)
-        if name and name.project == request.guessed_project and (target.column or target.name not in request.surviving):
-            reason = f"Project {name.project} has no dataset {name.dataset}, so the SQL may be meant for another."
-            scope.gaps.append(Gap(reason, "Write the project in the SQL's names."))
-    scope.locations += sorted(confirmed.locations)
-    scope.created = {name: info.created for name, info in confirmed.info.items() if info.created}
-    scope.settled = {target.name for target in scope.targets}
+def _take_on_trust(scope: Scope, target: Target, *, is_file: bool) -> None:
+    scope.targets.append(target)
+    if is_file:
+        return
+    remedy = "Name each table or file in it as a target, or add views to evidence so that its warehouse is asked."
+    if is_container(target.name):
+        scope.gaps.append(Gap(f"What is in {target.name} could not be listed.", remedy, target=target.name))
+    elif may_be_folder(target.name):
+        reason = f"{target.name} may be a folder, and what is in it could not be listed."
+        scope.gaps.append(Gap(reason, remedy, target=target.name))
+    else:
+        scope.unconfirmed.append(target.name)
 
 
-def _take_on_trust(scope: Scope, target: Target, request: AuditRequest) -> None:
-    exists = request.exists.get(target.name)
-    if exists is False and target.may_be_gone:
+def _only_postpones_expiry(request: AuditRequest, target: Target, found: Lookup) -> bool:
+    present = found[0].expires if isinstance(found, list) and found else None
+    if not present or not target.may_be_gone or target.column:
+        return False
+    changes = (change for change in request.audited_changes if change.target == target.name and not change.column)
+    return all(change.expires_at is not None and change.expires_at >= present for change in changes)
+
+
+def _confirm(scope: Scope, warehouse: Warehouse, target: Target, found: Lookup) -> None:
+    if found is None:
+        _note_missing(scope, target, f"{target.name} does not exist.", target.name, warehouse)
+        return
+    try:
+        if isinstance(found, ServiceError):
+            raise found
+        names = [info.name for info in found]
+        resolved = _column_targets(scope, warehouse, target, names) if target.column else None
+    except ServiceError as error:
+        scope.targets.append(target)
+        scope.gaps.append(Gap.from_error(error))
+        return
+    scope.objects |= {info.name: info for info in found}
+    if is_container(target.name) and not (target.name in scope.objects and scope.objects[target.name].is_file):
+        scope.targets.append(target)  # Lineage can name a dataset or a wildcard itself.
+        scope.members[target.name] = names
+    elif len(names) > 1:
+        scope.members[names[0]] = names[1:]
+    scope.targets += [target._replace(name=name) for name in names] if resolved is None else resolved
+    scope.aliases |= {name: others for name in names if (others := list(warehouse.aliases(name)))}
+
+
+def _column_targets(scope: Scope, warehouse: Warehouse, target: Target, names: Sequence[str]) -> list[Target]:
+    """Return the column in each of the objects that has it, and the columns that go with it."""
+    column = str(target.column)
+    schemas: Mapping[str, Mapping[str, str]] = dict(zip(names, map_in_threads(warehouse.columns, names), strict=True))
+    # An object that shows no schema, such as a view that cannot run, may have any column.
+    holders = [name for name, columns in schemas.items() if not columns or warehouse.has_column(columns, column)]
+    if not holders:
+        known = {name for columns in schemas.values() for name in columns}
+        _note_missing(scope, target, f"{target.name} has no column {column}.", column, known)
+    return [
+        target._replace(name=name, column=lost)
+        for name in holders
+        for lost in (column, *warehouse.columns_lost_with(name, column))
+    ]
+
+
+def _note_missing(scope: Scope, target: Target, reason: str, typed: str, known: Warehouse | Iterable[str]) -> None:
+    if target.may_be_gone:
         scope.gone.append(target)
         return
-    members = request.members.get(target.name)
-    scope.targets += [target, *(target._replace(name=member) for member in members or ())]
-    if exists is False:
-        scope.gaps.append(Gap(f"{target.name} does not exist.", "Check its spelling."))
-    elif members is None and target.name not in request.files and (gap := _unlisted(target.name)):
-        scope.gaps.append(gap)
-    elif members is None and exists is None:
-        return
-    scope.settled.update([target.name, *(members or ())])
-
-
-def _unlisted(name: str) -> Gap | None:
-    """Return the gap for a name that holds other things, or may."""
-    if is_container(name):
-        how = ", or add views or jobs to evidence, so that BigQuery can list it" if bigquery_name(name) else ""
-        return Gap(f"What is in {name} could not be listed.", f"Name each table or file in it as a target{how}.")
-    if may_be_folder(name):
-        remedy = "Name each file in it as a target. If it is one file, guard the task that deletes it."
-        return Gap(f"{name} may be a folder, and what is in it could not be listed.", remedy)
-    return None
+    if isinstance(known, Warehouse):
+        known = known.similar_names(typed) if len(scope.gaps) < _MOST_HINTS else ()
+    by_last_part = {other.rpartition(".")[2].lower(): other for other in known}
+    close = difflib.get_close_matches(typed.rpartition(".")[2].lower(), by_last_part, n=1)
+    hint = f"Did you mean {by_last_part[close[0]]}? " if close else ""
+    scope.targets.append(target)
+    scope.gaps.append(Gap(reason, f"{hint}Check the name and its letter case.", target=target.name))

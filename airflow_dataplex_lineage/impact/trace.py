@@ -10,11 +10,11 @@ from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.links import COPY, TRANSFORM, Direction, Link
 from airflow_dataplex_lineage.errors import InputError
-from airflow_dataplex_lineage.impact.columns import ColumnLineage, folded
-from airflow_dataplex_lineage.impact.graph import Node
-from airflow_dataplex_lineage.impact.lineage import TableLineage
 from airflow_dataplex_lineage.impact.result import Fields, FieldSource, Gap, Trace, TracedLink
-from airflow_dataplex_lineage.impact.search import Limits, Search
+from airflow_dataplex_lineage.lineage.columns import ColumnLineage, folded
+from airflow_dataplex_lineage.lineage.graph import Node
+from airflow_dataplex_lineage.lineage.search import Limits, Search
+from airflow_dataplex_lineage.lineage.tables import TableLineage
 from airflow_dataplex_lineage.names import Target
 from airflow_dataplex_lineage.settings import values
 
@@ -28,7 +28,6 @@ def trace(
     direction: str = "downstream",
     depth: int | str | None = None,
     dependency: str | None = None,
-    pending_links: Callable[[Deadline], Iterable[Link]] = lambda _: (),
     limits: Limits = Limits(),  # noqa: B008
 ) -> Trace:
     """Follow table links, or column links if the targets have columns. The ``since`` setting narrows by time.
@@ -52,7 +51,7 @@ def trace(
         hopped = _steps(roots, onward, depth)
         steps = (((near[0], columns.ends(link)[0][1]), far, hops, link) for near, far, hops, link in hopped)
     else:
-        pending = search.read_spool(pending_links)
+        pending = search.read_spool()
         tables = TableLineage(search, targets, way, pending=pending, max_depth=depth, since=since)
         tables.walk(names := [target.name for target in targets])
         found = _steps(names, lambda name: tables.links_from(name).items(), depth)

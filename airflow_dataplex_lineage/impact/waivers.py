@@ -141,6 +141,8 @@ def _from_file(path: Path) -> list[Waiver]:
         document = yaml.compose(path.read_bytes(), yaml.SafeLoader)
     except OSError as error:
         raise InputError(f"Cannot read the waiver file {path}: {error.strerror}. Give its full path.") from error
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"The waiver file {path} is not in the UTF-8 encoding. Save it as UTF-8.") from error
     except (yaml.YAMLError, RecursionError) as error:
         remedy = "Indent with spaces, put an ordinary space after each colon, and put a glob in quotes."
         raise InputError(f"The waiver file {path} is not YAML: {error}\n{remedy}") from error

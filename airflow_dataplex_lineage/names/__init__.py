@@ -3,6 +3,7 @@
 Throughout the package, an FQN is a plain string.
 """
 
+from airflow_dataplex_lineage.names.backups import is_backup
 from airflow_dataplex_lineage.names.bigquery import (
     BigQueryName,
     bigquery_name,
@@ -37,6 +38,7 @@ __all__ = [
     "covers",
     "describe",
     "field_path",
+    "is_backup",
     "is_container",
     "is_file_store",
     "is_query_result",

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
-from datetime import UTC, datetime
-from typing import Any
+from datetime import datetime
 
-from airflow_dataplex_lineage.names.bigquery import BigQueryName
+from airflow_dataplex_lineage.names.bigquery import BigQueryName, bigquery_name
 
 BACKUP_PREFIX = "safe_drop_backup_"
 _BACKUP_NAME = re.compile(rf"{BACKUP_PREFIX}(?P<origin>\w+)_[0-9a-f]{{8}}_\d{{8}}T\d{{6}}Z")
@@ -28,19 +26,10 @@ def is_backup_name(table_id: str, of: BigQueryName | None = None) -> bool:
     return bool(match and (of is None or match["origin"] == _origin(of)))
 
 
-def why_backup_must_stay(table: Mapping[str, Any], now: datetime | None = None) -> str | None:
-    """Return the reason not to remove a table that is an unexpired backup, or ``None`` for any other table.
-
-    :param table: The reply of ``tables.get``, or an item of ``tables.list``.
-    """
-    match = _BACKUP_NAME.fullmatch(table.get("tableReference", {}).get("tableId", ""))
-    expires = datetime.fromtimestamp(int(ms) / 1000, UTC) if (ms := table.get("expirationTime")) else None
-    if not match or (expires and expires <= (now or datetime.now(UTC))):
-        return None
-    base = table.get("snapshotDefinition", {}).get("baseTableReference")
-    origin = "{projectId}.{datasetId}.{tableId}".format_map(base) if base else match["origin"]
-    until = f" until it expires on {expires:%Y-%m-%d}" if expires else ""
-    return f"is the safe drop's backup of {origin}, which a restore needs{until}"
+def is_backup(fqn: str) -> bool:
+    """Tell whether an FQN is that of a backup."""
+    name = bigquery_name(fqn) if BACKUP_PREFIX in fqn else None
+    return bool(name and name.table and is_backup_name(name.table))
 
 
 def _origin(table: BigQueryName) -> str:

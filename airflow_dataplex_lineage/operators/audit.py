@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Self
 
 from airflow_dataplex_lineage.links import ConsoleLink, ImpactReportLink
 from airflow_dataplex_lineage.operators.base import SERVICE_FIELDS, DataplexLineageOperator
@@ -29,7 +29,7 @@ class AuditOperator(DataplexLineageOperator):
 
     :param targets: What is about to go: one name or several, in any accepted form.
     :param column: Audit only this column of each target, or these columns.
-    :param evidence: Any of ``lineage``, ``views`` and ``jobs``. For BigQuery the default is all three.
+    :param evidence: The sources of evidence to use, such as ``lineage`` and ``views``. Default: all that apply.
     :param ignore: Globs of whole names that are no consumers. What lies behind them still counts.
     :param waivers: ``Waiver`` objects, or YAML files of them. A relative path starts at the DAG's folder.
     :param since: Set aside any use older than this time, or than this long ago.
@@ -70,17 +70,31 @@ class AuditOperator(DataplexLineageOperator):
 class SqlAuditOperator(AuditOperator):
     """A task that audits targets, what some SQL destroys, or both.
 
-    :param sql: GoogleSQL scripts or ``.sql`` files. They are read and never run.
-    :param default_dataset: Completes the bare table names in them.
+    :param sql: Scripts or ``.sql`` files. They are read and never run.
+    :param default_dataset: The dataset or schema that completes the bare table names in them.
+    :param conn_id: The connection of the SQL database that holds the targets and would run the SQL. Without it, SQL
+        and short names are BigQuery's, and the database of a full name is looked for among the DAG's connections.
     """
 
-    template_fields: Sequence[str] = (*AUDIT_FIELDS, "sql", "default_dataset")
+    template_fields: Sequence[str] = (*AUDIT_FIELDS, "sql", "default_dataset", "conn_id")
     template_ext: Sequence[str] = (".sql",)
     template_fields_renderers = {"sql": "sql"}  # noqa: RUF012
 
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        # A conn_id in default_args is meant for the DAG's SQL tasks. It must not turn BigQuery names into others.
+        operator = super().__new__(cls)
+        vars(operator)["_has_own_conn_id"] = "conn_id" in kwargs
+        return operator
+
     def __init__(
-        self, *, sql: str | Sequence[str] | None = None, default_dataset: str | None = None, **kwargs: Any
+        self,
+        *,
+        sql: str | Sequence[str] | None = None,
+        default_dataset: str | None = None,
+        conn_id: str | None = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.sql = sql
         self.default_dataset = default_dataset
+        self.conn_id = conn_id if vars(self)["_has_own_conn_id"] else None

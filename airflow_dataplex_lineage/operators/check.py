@@ -20,12 +20,12 @@ class DataplexImpactCheckOperator(SqlAuditOperator):
 
     def execute(self, context: Context) -> dict[str, Any]:
         """Audit, and return the summary."""
-        from airflow_dataplex_lineage import auditing, task_audit
+        from airflow_dataplex_lineage import task_audit, task_reports
 
         arguments = self.arguments(SqlAuditOperator.template_fields)
         with task_errors():
             connection = task_audit.connection_for(arguments, context)
-            impact = auditing.run_audit(connection, task_audit.request_for(connection, arguments, context))
-        summary = task_audit.publish(impact, connection.settings, context, self.report_path)
+            impact = task_audit.audit(connection, arguments, context)
+        summary = task_reports.publish(impact, context, connection=connection, report_path=self.report_path)
         task_audit.stop_unless_clear(impact)
         return summary

@@ -78,16 +78,11 @@ class DropArguments(AuditOperator):
 
     def audit(self, targets: list[Target], context: Context, **instead: object) -> Impact:
         """Audit, and publish the result."""
-        from airflow_dataplex_lineage import auditing, task_audit
-        from airflow_dataplex_lineage.impact.request import AuditRequest
-        from airflow_dataplex_lineage.names.backups import BACKUP_PREFIX
+        from airflow_dataplex_lineage import task_audit, task_reports
 
-        # Lineage may link a table to the backup that an earlier try took of it.
-        ignore = [*self.connect(context).settings.ignore, f"bigquery:*.{BACKUP_PREFIX}*"]
-        connection = self.connect(context, ignore=ignore, **instead)
-        request = AuditRequest(targets, accept_unknown=self.accept_unknown, dag_run=task_audit.dag_run_of(context))
-        impact = auditing.run_audit(connection, request)
-        task_audit.publish(impact, connection.settings, context, self.report_path)
+        connection = self.connect(context, **instead)
+        impact = task_audit.audit(connection, {"targets": targets, "accept_unknown": self.accept_unknown}, context)
+        task_reports.publish(impact, context, connection=connection, report_path=self.report_path)
         return impact
 
 

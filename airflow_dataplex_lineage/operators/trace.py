@@ -68,9 +68,9 @@ class DataplexTraceLineageOperator(DataplexLineageOperator):
             hook = self.get_hook(since=self.since)
             found = hook.trace(self.targets, **self.arguments(("direction", "depth", "column", "dependency")))
             if self.report_path:
-                task_reports.write(found, self.report_path, hook.connection.settings.gcp_conn_id)
+                task_reports.write(found, self.report_path, hook.connection)
             if found.gaps:
-                reason, remedy, _ = found.gaps[0]
+                reason, remedy, *_ = found.gaps[0]
                 transient = any(gap.transient for gap in found.gaps)
                 raise ServiceError(f"The trace is partial. {reason}", remedy, transient=transient)
             self.log.info("Found %s links %s.", f"{len(found.links):,}", found.direction)

@@ -10,6 +10,7 @@ from typing import Any
 from airflow_dataplex_lineage.errors import InputError, suggest
 from airflow_dataplex_lineage.settings import sources, values
 
+_MANAGED = "Managed Airflow's environment"
 _TEXTS = values.list_of(values.text)
 # The audit must look where the transport writes, so a transport's own configuration fills these in.
 _SHARED_WITH_TRANSPORT = (
@@ -19,6 +20,7 @@ _SHARED_WITH_TRANSPORT = (
     "impersonation_chain",
     "quota_project_id",
     "endpoint",
+    "state",
     "spool",
     "namespace_aliases",
 )
@@ -54,6 +56,10 @@ class Settings:
         None, values.mapping, '{"postgres://replica:5432": "postgres://db:5432"}', "OpenLineage namespaces to rename."
     )
 
+    state: str | None = _option(
+        None, values.text, "gs://my-bucket/lineage", "A folder or gs:// URL for what the provider remembers."
+    )
+
     # Delivery
     spool: str | None = _option(None, values.text, "gs://my-bucket/spool", "A folder or gs:// URL for unsent events.")
     spool_max_mb: float = _option(1024, values.positive, "4096", "The most that the spool may hold.")
@@ -63,7 +69,7 @@ class Settings:
 
     # The audit
     evidence: tuple[str, ...] | None = _option(
-        None, values.evidence, "lineage,views", "Sources to consult. For BigQuery the default is all three."
+        None, values.evidence, "lineage,views", "Sources to consult. The default is every one that applies."
     )
     ignore: tuple[str, ...] = _option((), _TEXTS, "shop.sandbox.*", "Globs of whole names that are no consumers.")
     waivers: tuple[Any, ...] = _option((), values.items, "/home/airflow/gcs/dags/waivers.yaml", "Waiver files.")
@@ -92,23 +98,31 @@ class Settings:
     backup_days: int = _option(30, values.whole(), "90", "How long a drop's snapshot is kept.")
 
     @classmethod
-    def resolve(cls, forgive: Callable[[InputError], object] | None = None, /, **arguments: object) -> Settings:
-        """Combine the arguments that are not ``None`` with the configuration, and validate the result.
-
-        :param forgive: Takes each fault in ``[dataplex_lineage]``, whose key is then passed over.
-        """
-        found = _read(sources.managed_airflow(), "Managed Airflow's environment")
+    def resolve(cls, **arguments: object) -> Settings:
+        """Combine the arguments that are not ``None`` with the configuration, and validate the result."""
         transport = next(sources.our_transports(sources.configured_transport()), {})
         shared = {key: value for key, value in transport.items() if key in _SHARED_WITH_TRANSPORT}
-        found |= _read(shared, "[openlineage] transport")
+        found = _read(sources.managed_airflow(), _MANAGED) | _read(shared, "[openlineage] transport")
+        found |= _read(sources.airflow_section(sources.SECTION), f"[{sources.SECTION}]")
+        return cls(**found | _read(arguments, "the arguments"))
+
+    @classmethod
+    def for_transport(cls, config: Mapping[str, object], on_error: Callable[[InputError], object]) -> Settings:
+        """Combine a transport's own configuration with ``[dataplex_lineage]``.
+
+        :param on_error: Takes each fault in that section, whose key is then passed over.
+        """
+        found = _read(sources.managed_airflow(), _MANAGED)
         for key, value in sources.airflow_section(sources.SECTION).items():
             try:
                 found |= _read({key: value}, f"[{sources.SECTION}]")
             except InputError as error:
-                if not forgive:
-                    raise
-                forgive(error)
-        return cls(**found | _read(arguments, "the arguments"))
+                on_error(error)
+        return cls(**found | _read(config, "the transport's configuration"))
+
+    def with_arguments(self, **arguments: object) -> Settings:
+        """Return a copy in which the arguments that are not ``None`` replace their settings."""
+        return dataclasses.replace(self, **_read(arguments, "the arguments"))
 
     def home(self) -> tuple[str, str]:
         """Return the project and the location that lineage is written to. Neither has a default."""
@@ -117,6 +131,10 @@ class Settings:
         if not self.location:
             raise missing_setting("location", "--location")
         return self.project_id, self.location[0]
+
+    def state_location(self) -> str:
+        """Return ``state``. By default it is in Managed Airflow's bucket, or else in Airflow's home folder."""
+        return (self.state or sources.managed_state() or sources.local_state()).rstrip("/")
 
     def cutoff(self) -> datetime | None:
         """Return ``since`` as a moment."""

@@ -1,15 +1,19 @@
-"""Where settings come from. Airflow's files are read directly: the command must not pay for importing Airflow."""
+"""Where settings come from.
+
+In a process that has imported Airflow, such as a task, Airflow's and OpenLineage's own code resolve them. The command
+reads ``airflow.cfg`` and the environment itself while that is all there is, because importing Airflow takes a second.
+"""
 
 from __future__ import annotations
 
 import configparser
 import json
 import os
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from airflow_dataplex_lineage._airflow import config
 from airflow_dataplex_lineage.errors import InputError
 
 SECTION = "dataplex_lineage"
@@ -24,11 +28,15 @@ def airflow_home() -> Path:
 
 
 def airflow_section(section: str) -> dict[str, str]:
-    """Read one section as Airflow does: ``airflow.cfg``, overridden by environment variables. Blanks are left out."""
-    prefix = f"AIRFLOW__{section.upper()}__"
-    found = _file_section(section)
-    found |= {key[len(prefix) :].lower(): os.environ[key] for key in os.environ if key.startswith(prefix)}
+    """Return a section's values. Blanks are left out."""
+    found = config.section(section) if config.is_airflow_loaded() else _read_section(section)
     return {key: value for key, value in found.items() if value.strip()}
+
+
+def _read_section(section: str) -> dict[str, str]:
+    prefix = f"AIRFLOW__{section.upper()}__"
+    variables = {key[len(prefix) :].lower(): os.environ[key] for key in os.environ if key.startswith(prefix)}
+    return _file_section(section) | variables
 
 
 def _file_section(section: str) -> dict[str, str]:
@@ -36,12 +44,9 @@ def _file_section(section: str) -> dict[str, str]:
     if not path.is_file():
         return {}
     try:
-        # Airflow writes 100 kB of comments. Parsing only our section saves every task about 10 ms.
-        content = "\n" + path.read_text(encoding="utf-8")
-        parts = re.findall(rf"\n\[{section}\].*(?:\n(?!\[).*)*", content)
         parser = configparser.ConfigParser(strict=False)
-        parser.read_string("".join(parts))
-        return {key: os.path.expandvars(value) for key, value in parser.items(section)} if parts else {}
+        parser.read(path, encoding="utf-8")
+        return {key: os.path.expandvars(value) for key, value in parser.items(section)} if section in parser else {}
     except (configparser.Error, OSError, UnicodeError) as error:
         raise InputError(f"Cannot read [{section}] in {path}: {error}") from error
 
@@ -58,35 +63,42 @@ def managed_airflow() -> dict[str, str]:
     return {key: value for key, value in found.items() if value}
 
 
+def local_state() -> str:
+    """Return the default folder of the state on this machine."""
+    return str(airflow_home() / "dataplex_lineage")
+
+
+def managed_state() -> str | None:
+    """Return the default place of the state in the bucket of Managed Airflow, if that is where we run."""
+    bucket = os.environ.get("GCS_BUCKET", "").removeprefix("gs://").strip("/")
+    return f"gs://{bucket}/dataplex_lineage" if bucket and managed_airflow() else None
+
+
+def openlineage_namespace() -> str:
+    """Return the OpenLineage namespace of this Airflow's jobs."""
+    return airflow_section("openlineage").get("namespace") or os.environ.get("OPENLINEAGE_NAMESPACE", "default")
+
+
 def configured_transport() -> Mapping[str, Any]:
-    """Return the OpenLineage transport's configuration, from the first place that Airflow's provider looks."""
-    section = airflow_section("openlineage")
-    if transport := _transport_in(section.get("config_path")):
-        return transport
-    if "transport" not in section:
-        return _transport_in(os.environ.get("OPENLINEAGE_CONFIG"))
+    """Return the configuration of OpenLineage's transport."""
+    if config.is_airflow_loaded() or _has_other_openlineage_sources():
+        return config.openlineage_transport()
     try:
-        return _as_mapping(json.loads(section["transport"]))
+        transport = json.loads(airflow_section("openlineage").get("transport", "{}"))
     except ValueError as error:
         example = json.dumps({"type": TRANSPORT_CLASS})
         raise InputError(f"[openlineage] transport is not JSON: {error}. Write it like {example}") from error
+    return transport if isinstance(transport, Mapping) else {}
 
 
-def _transport_in(path: str | None) -> Mapping[str, Any]:
-    if not path:
-        return {}
-    import yaml
-
-    try:
-        return _as_mapping(_as_mapping(yaml.safe_load(Path(path).read_bytes())).get("transport"))
-    except FileNotFoundError:  # The provider goes on to its next source as well.
-        return {}
-    except (OSError, yaml.YAMLError) as error:
-        raise InputError(f"Cannot read the OpenLineage configuration in {path}: {error}") from error
-
-
-def _as_mapping(value: object) -> Mapping[str, Any]:
-    return value if isinstance(value, Mapping) else {}
+def _has_other_openlineage_sources() -> bool:
+    """Tell whether anything but ``[openlineage] transport`` may have a say in the transport."""
+    files = (Path("openlineage.yml"), Path("~/.openlineage/openlineage.yml").expanduser())
+    return (
+        any(key.startswith(("config_", "transport_")) for key in airflow_section("openlineage"))
+        or any(key.startswith(("OPENLINEAGE__", "OPENLINEAGE_CONFIG")) for key in os.environ)
+        or any(file.is_file() for file in files)
+    )
 
 
 def our_transports(transport: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

@@ -11,6 +11,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 from airflow_dataplex_lineage.errors import suggest
+from airflow_dataplex_lineage.registry import EVIDENCE
 
 _PROJECT = re.compile(r"(?:[a-z0-9.-]+:)?[a-z0-9][a-z0-9_-]*")
 _LOCATION = re.compile(r"[a-z][a-z0-9-]*")
@@ -132,7 +133,7 @@ def past(value: object) -> datetime | timedelta:
 
 def evidence(value: object) -> tuple[str, ...]:
     """Read the sources of evidence."""
-    chosen: Iterable[str] = list_of(one_of("lineage", "views", "jobs"))(value)
+    chosen: Iterable[str] = list_of(one_of(*EVIDENCE))(value)
     if not chosen:
-        raise ValueError("With no evidence nothing can be cleared. Choose from: lineage, views, jobs.")
+        raise ValueError(f"With no evidence nothing can be cleared. Choose from: {', '.join(EVIDENCE)}.")
     return tuple(chosen)

@@ -218,6 +218,7 @@ def test_a_link_to_an_earlier_backup_does_not_block_the_retry(shop, seed_links):
 
 
 def test_receipts_default_to_the_managed_bucket_then_the_airflow_home(shop, gcs, monkeypatch, tmp_path, command):  # noqa: F811
+    monkeypatch.delenv("AIRFLOW__DATAPLEX_LINEAGE__STATE")
     monkeypatch.delenv("AIRFLOW__DATAPLEX_LINEAGE__RECEIPTS")
     monkeypatch.setenv("AIRFLOW_HOME", str(tmp_path))
     shop.table("shop.raw.other")

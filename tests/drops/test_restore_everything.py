@@ -4,13 +4,11 @@ import copy
 import itertools
 import json
 import time
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 
 from airflow_dataplex_lineage.compat import AirflowFailException
-from airflow_dataplex_lineage.names.backups import why_backup_must_stay
 from tests.drops.running import ORDERS, ROWS, VIEW, changes, drop, snapshot_of
 from tests.support.bigquery.catalog import reference
 
@@ -177,12 +175,10 @@ def test_a_table_without_its_row_policies_gets_no_grants(shop, command):
 def test_past_three_clones_in_a_chain_a_copy_is_made(shop, command, depth, kind, column):
     stored(shop, ORDERS).depth, shop.resource(ORDERS)["type"] = depth, kind
     receipt = drop(column=column, evidence="views")
-    backup = shop.resource(snapshot_of(receipt["objects"][0]))
-    assert "backup of" in why_backup_must_stay(backup)
-    assert why_backup_must_stay(backup, datetime.now(UTC) + timedelta(days=31)) is None
+    assert command("impact", snapshot_of(receipt["objects"][0])).status == 1
     assert command("restore", receipt["path"]).status == 0
     assert (sorted(shop.rows(ORDERS)), shop.resource(ORDERS)["type"]) == (ROWS, kind)
-    assert why_backup_must_stay(shop.resource(ORDERS)) is None
+    assert command("impact", ORDERS).status == 0
     assert len(stored(shop, "shop.raw").tables) == 2
 
 
@@ -274,7 +270,7 @@ def test_receipts_that_version_0_1_wrote_still_restore(shop, command):
     shop.table("shop.old.orders", rows=ROWS)
     for entry in (entry for file in files for entry in json.loads(file.read_text())["objects"] if entry["snapshot"]):
         shop.sql(f"CREATE SNAPSHOT TABLE {snapshot_of(entry)} CLONE {entry['name'].removeprefix('bigquery:')}")
-        assert why_backup_must_stay(shop.resource(snapshot_of(entry)))
+        assert command("impact", snapshot_of(entry)).status == 1
     shop.sql(f"DROP SCHEMA shop.old CASCADE; ALTER TABLE {ORDERS} DROP COLUMN email")
     results = [command("restore", file) for file in files]
     assert [result.status for result in results] == [0, 0]

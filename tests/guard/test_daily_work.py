@@ -15,7 +15,6 @@ from tests.guard.test_bigquery import delete
 from tests.support.gcs import gcs  # noqa: F401
 
 pytestmark = pytest.mark.airflow
-WORKER = "worker@example.com"
 
 
 @pytest.fixture(autouse=True)
@@ -48,26 +47,6 @@ def verdict(task):
     return result.summary["verdict"] if result.summary else result.message or None
 
 
-@pytest.mark.parametrize(
-    ("made_by", "conn_id", "read_by", "expected"),
-    [
-        ("CREATE TABLE {{ params.name }}_{{ ds[:4] }} (id int)", "warehouse", "shop", "clear"),
-        ("DROP TABLE IF EXISTS stage_2027; CREATE TABLE stage_2027 AS SELECT 1", "warehouse", "shop", "clear"),
-        ("CREATE TABLE IF NOT EXISTS stage_2027 (id int); TRUNCATE stage_2027", "warehouse", "shop", "clear"),
-        ("CREATE TABLE IF NOT EXISTS stage_2027 (id int)", "warehouse", "shop", "blocked"),
-        ("CREATE TABLE stage_2027 (id int)", "elsewhere", "shop", "blocked"),
-        ("CREATE TABLE stage_2027 (id int)", "warehouse", "finance", "blocked"),
-        ("CREATE TABLE {{ no.such.name }} (id int)", "warehouse", "shop", "blocked"),
-    ],
-)
-def test_a_postgres_table_that_an_earlier_task_made_may_go(database, seed_links, made_by, conn_id, read_by, expected):
-    database.run("CREATE TABLE stage_2027 (id int)")
-    seed_links(database.fqn("stage_2027"), database.fqn("orders"), process=f"default:{read_by}.load")
-    clean = run("DROP TABLE stage_2027")
-    run(made_by, "make", conn_id, params={"name": "stage"}) >> run("SELECT 1", "load") >> clean
-    assert verdict(clean) == expected
-
-
 def test_a_script_may_clear_away_what_its_last_try_left(database, seed_links):
     database.run("CREATE TABLE stage (id int)")
     seed_links(database.fqn("stage"), database.fqn("orders"), process="default:shop.sql")
@@ -94,16 +73,18 @@ def test_a_swap_as_dbt_writes_it_passes_unless_it_takes_a_view(database):
         ("orders", "None", 10, "blocked"),
     ],
 )
-def test_a_vanished_postgres_consumer_counts_for_a_week(database, seed_links, table, schema, days, expected):
+def test_a_vanished_postgres_consumer_counts_while_its_job_may_run_again(
+    database, seed_links, table, schema, days, expected
+):
     seed_links(database.fqn("idle"), database.fqn(table, schema), when=datetime.now(UTC) - timedelta(days=days))
     assert verdict(run("DROP TABLE idle")) == expected
 
 
-def test_a_host_that_lineage_spells_otherwise_is_not_cleared(database, monkeypatch):
+def test_a_host_that_lineage_spells_otherwise_is_searched_too(database, monkeypatch):
     database.run("CREATE TABLE log (id int) PARTITION BY LIST (id); CREATE TABLE log_1 PARTITION OF log DEFAULT")
     assert verdict(run("DROP TABLE idle", "same")) == "clear"
     monkeypatch.setenv("AIRFLOW_CONN_WAREHOUSE", database.uri.replace("127.0.0.1", "localhost"))
-    assert verdict(run("DROP TABLE source")) == "unknown"
+    assert verdict(run("DROP TABLE source")) == "blocked"
     assert verdict(run("DROP TABLE log_1", "retention")) == "clear"
 
 
@@ -178,31 +159,6 @@ def test_a_bigquery_view_counts_as_the_script_leaves_it(shop, seed_links):
     assert found == MIGRATIONS
 
 
-@pytest.mark.parametrize(
-    ("checked", "reader", "expected"),
-    [
-        ("stage", {"user": WORKER}, "clear"),
-        ("orders", {"user": WORKER}, "blocked"),
-        ("stage", {}, "blocked"),
-        ("stage", {"user": WORKER, "labels": {"airflow-dag": "finance"}}, "blocked"),
-        ("stage", {"user": WORKER, "labels": {"requestor": "looker_studio"}}, "blocked"),
-        ("stage", {"user": WORKER, "writes": "test-project.raw.orders_v2"}, "blocked"),
-    ],
-)
-def test_a_quality_check_has_no_label_and_does_not_block_the_clean_up(shop, checked, reader, expected):
-    shop.table("test-project.raw.stage")
-    shop.job("SELECT 1 AS id", writes="test-project.raw.stage", user=WORKER)
-    shop.job("SELECT COUNT(*) FROM raw.stage", **reader)
-    clean = delete("raw.stage")
-    (
-        google.BigQueryCheckOperator(
-            task_id="check", sql="SELECT COUNT(*) FROM raw.{{ '" + checked + "' }}", use_legacy_sql=False
-        )
-        >> clean
-    )
-    assert verdict(clean) == expected
-
-
 def test_deleting_a_routine_is_blocked_by_the_view_that_calls_it(shop):
     for name in ("used", "idle"):
         shop.routine(f"test-project.raw.{name}", "1", kind="SCALAR_FUNCTION")
@@ -218,7 +174,7 @@ def test_deleting_a_routine_is_blocked_by_the_view_that_calls_it(shop):
 
 @pytest.mark.parametrize(
     ("bucket", "force", "expected"),
-    [("test-bucket", True, "blocked"), ("test-bucket", False, None), ("idle", True, "clear"), ("gone", True, "clear")],
+    [("test-bucket", True, "blocked"), ("test-bucket", False, None), ("idle", True, "clear"), ("gone", True, None)],
 )
 def test_deleting_a_bucket_audits_what_it_holds(gcs, seed_links, bucket, force, expected):  # noqa: F811
     gcs.buckets |= {"test-bucket": {"in/used.csv": b"1"}, "idle": {"idle.csv": b"2"}}

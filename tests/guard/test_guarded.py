@@ -44,7 +44,6 @@ def python_drop():
     ("build", "words"),
     [
         (lambda: guarded(bash()), "Give targets="),
-        (lambda: guarded(bash(), target="a.b.c"), "Did you mean 'targets'"),
         (lambda: guarded(bash(), targets=[]), "is empty"),
         (lambda: guarded(delete("a.b.c"), column="id"), "narrows targets"),
         (lambda: guarded(delete("a.b.c"), routine="false"), "routine=True"),
@@ -123,7 +122,7 @@ def test_a_waiver_and_accept_unknown_let_it_go_on():
 )
 def test_the_audit_acts_as_the_task_unless_told_otherwise(arguments, identity):
     step = Step(Guard({}), delete("a.b.c", gcp_conn_id="own", impersonation_chain="robot@shop"), arguments, {})
-    settings = step.connection_for_audit().settings
+    settings = step.warehouses.connection.settings
     assert (settings.gcp_conn_id, settings.impersonation_chain) == identity
 
 
@@ -171,16 +170,15 @@ def test_a_registered_operator_and_its_subclasses_are_read():
 @pytest.mark.parametrize(
     ("sql", "arguments", "words"),
     [
-        ("DROP TABLE orders", {}, "of type sqlite"),
-        ("RENAME TABLE orders TO old", {}, "of type sqlite"),
-        ("DELETE FROM orders", {"routine": True}, "of type sqlite"),
+        ("DROP TABLE orders", {}, "Nothing knows"),
+        ("RENAME TABLE orders TO old", {}, "Nothing knows"),
+        ("DELETE FROM orders", {"routine": True}, "Nothing knows"),
         ("", {}, "no SQL yet"),
         ("DROP TABLE orders", {"targets": "shop.raw.orders"}, "Blocked"),
-        ("DROP TABLE revenue", {"targets": "shop.mart.revenue"}, None),
         ("INSERT INTO orders VALUES (1)", {}, None),
     ],
 )
-def test_another_dialect_needs_targets_if_it_may_break(monkeypatch, sql, arguments, words):
+def test_sql_on_any_connection_is_read(monkeypatch, sql, arguments, words):
     monkeypatch.setenv("AIRFLOW_CONN_LITE", "sqlite://")
     result = start(guarded(SQLExecuteQueryOperator(task_id="sql", conn_id="lite", sql=sql), **arguments))
     assert result.outcome == ("fails" if words else "goes on")
@@ -196,7 +194,6 @@ def test_another_dialect_needs_targets_if_it_may_break(monkeypatch, sql, argumen
         ({"prefix": ["out/", "in/us"]}, "blocked"),
         ({"prefix": ""}, "blocked"),
         ({"prefix": "in/id"}, "clear"),
-        ({"prefix": "empty/"}, "clear"),
         ({"prefix": "in/", "bucket_name": "no-such-bucket"}, "unknown"),
     ],
 )

@@ -222,7 +222,7 @@ def test_a_link_waiting_in_the_spool_counts(service, seed_links, impact, command
 
 
 def test_evidence_that_cannot_speak_for_a_target_is_a_gap(lineage_emulator, impact):
-    assert "Only lineage" in impact("gs://b/x.csv", "--evidence", "views")["gaps"][0]["reason"]
+    assert "None of the chosen" in impact("s3://b/x.csv", "--evidence", "views")["gaps"][0]["reason"]
 
 
 def test_accepting_unknown_is_shown_and_never_passes_blocked(lineage_emulator, seed_links, command):

@@ -65,3 +65,11 @@ def test_a_waiver_counts_to_the_end_of_its_day(day):
 def test_a_bad_file_names_the_cause(waivers, text, message):
     with pytest.raises(InputError, match=message):
         load_waivers([waivers(text)])
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "cp1252"])
+def test_a_file_in_another_encoding_is_told_so(tmp_path, encoding):
+    reason = "已迁移" if encoding == "gbk" else "déplacé"
+    (file := tmp_path / "w.yaml").write_text(f"- consumer: a.b.c\n  reason: {reason}\n  expires: 2999-01-01", encoding)
+    with pytest.raises(InputError, match="encoding"):
+        load_waivers([file])

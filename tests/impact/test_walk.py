@@ -7,12 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from airflow_dataplex_lineage import registry
+from airflow_dataplex_lineage.auditing import run_audit
 from airflow_dataplex_lineage.credentials import connect
 from airflow_dataplex_lineage.emulator import Emulator, Faults
-from airflow_dataplex_lineage.impact.audit import audit
-from airflow_dataplex_lineage.impact.request import AuditRequest
-from airflow_dataplex_lineage.impact.search import Limits
+from airflow_dataplex_lineage.evidence.lineage import LineageSource
 from airflow_dataplex_lineage.impact.trace import trace
+from airflow_dataplex_lineage.lineage.search import Limits
 from airflow_dataplex_lineage.names import Target
 from airflow_dataplex_lineage.settings import Settings
 
@@ -47,13 +48,20 @@ def connection_to(emulator, **more):
     return connect(Settings.resolve(location=["us", "eu"], **more))
 
 
+def audit_with(cuts, connection, target):
+    """Audit with a lineage source whose searches are cut short much sooner than the service's."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(registry.EVIDENCE, "lineage", registry.Entry(type("Cut", (LineageSource,), {"limits": cuts})))
+        return run_audit(connection, targets=target)
+
+
 @settings(max_examples=50)
 @given(graphs, limits, st.booleans(), st.none() | st.integers(1, 4))
 def test_consumers_and_depths_match_an_independent_search(lineage_emulator, links, cuts, paged, page_limit):
     pairs = [(name(source), name(target)) for source, target, _ in links]
     root = pairs[0][0]
     with serve(links, Faults(no_streaming=paged, page_limit=page_limit)) as emulator:
-        impact = audit(connection_to(emulator), AuditRequest([Target(root)]), limits=cuts)
+        impact = audit_with(cuts, connection_to(emulator), root)
     expected = hops(pairs, root)
     assert not impact.gaps
     assert {root: 0} | {row.name: row.depth for row in impact.consumers} == expected
@@ -92,7 +100,7 @@ def test_no_fault_clears_a_table_in_use_or_hides_a_consumer_silently(lineage_emu
     ignored = [name(number) for number in range(22)]
     with serve(links, chosen) as emulator:
         connection = connection_to(emulator, ignore=ignored, audit_timeout=0.4)
-        impact = audit(connection, AuditRequest([Target(name(links[0][0]))]), limits=cuts)
+        impact = audit_with(cuts, connection, name(links[0][0]))
     assert impact.verdict != "clear"
     assert impact.gaps or [row.name for row in impact.consumers] == [name(99)]
 

@@ -7,7 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 from airflow_dataplex_lineage import report, task_reports
+from airflow_dataplex_lineage.credentials import connect
 from airflow_dataplex_lineage.errors import InputError
+from airflow_dataplex_lineage.settings import Settings
 from tests.report.samples import DENIED, shop, table, trace_of, wide
 from tests.support.gcs import gcs  # noqa: F401
 
@@ -26,7 +28,8 @@ def logged(caplog):
 
 
 def publish(impact, context=None, path=None, folder=None):
-    return task_reports.publish(impact, context or {}, report_path=path, reports_folder=folder, gcp_conn_id=None)
+    connection = connect(Settings.resolve(reports=folder))
+    return task_reports.publish(impact, context or {}, connection=connection, report_path=path)
 
 
 def task_instance(**place):
@@ -56,7 +59,7 @@ def test_the_full_report_is_written_in_the_form_of_its_suffix(tmp_path, scheme, 
 
 
 def test_a_report_goes_to_cloud_storage_through_the_connection(gcs):  # noqa: F811
-    task_reports.write(shop(), "gs://test-bucket/reports/run+1.md", "google_cloud_default")
+    task_reports.write(shop(), "gs://test-bucket/reports/run+1.md", connect(Settings.resolve(), in_task=True))
     assert gcs.buckets["test-bucket"] == {"reports/run+1.md": report.render(shop(), "markdown").encode()}
 
 

@@ -3,8 +3,23 @@ import pytest
 from airflow_dataplex_lineage.api.bigquery import BigQueryApi
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
-from airflow_dataplex_lineage.impact.warehouse import BigQueryEvidence
+from airflow_dataplex_lineage.evidence.jobs.search import JobSearch
 from airflow_dataplex_lineage.settings import Settings
+from airflow_dataplex_lineage.warehouses.bigquery import BigQueryWarehouse
+
+
+class Evidence(BigQueryWarehouse):
+    """The warehouse, with its searches of views and of jobs under short names."""
+
+    def __init__(self, connection, deadline):
+        super().__init__(connection, deadline)
+        self._jobs = JobSearch(self.catalog)
+
+    def views(self, tables, more_projects=()):
+        return self._views.search(tables, more_projects)
+
+    def jobs(self, tables, column_tables=()):
+        return self._jobs.search(tables, column_tables)
 
 
 @pytest.fixture
@@ -22,7 +37,7 @@ def warehouse(bigquery):
 @pytest.fixture
 def evidence(bigquery):
     """Start an audit's evidence with these settings."""
-    return lambda seconds=280, **settings: BigQueryEvidence(Connection(Settings.resolve(**settings)), Deadline(seconds))
+    return lambda seconds=280, **settings: Evidence(Connection(Settings.resolve(**settings)), Deadline(seconds))
 
 
 @pytest.fixture

@@ -163,7 +163,7 @@ def test_with_lineage_alone_bigquery_is_never_called(shop, impact):
 
 
 @pytest.mark.parametrize(("days", "verdict"), [(2, "unknown"), (10, "clear")])
-def test_a_vanished_table_is_a_possible_consumer_for_a_week(shop, impact, seed_links, days, verdict):
+def test_a_vanished_table_is_a_possible_consumer_while_its_job_may_be_new(shop, impact, seed_links, days, verdict):
     seed_links("shop.raw.orders", "shop.mart.gone", when=datetime.now(UTC) - timedelta(days=days))
     assert impact()["verdict"] == verdict
 

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 import pytest
 
 from airflow_dataplex_lineage.api.bigquery import OUR_LABEL
-from airflow_dataplex_lineage.impact.warehouse.history import MOST_TEXTS
-from airflow_dataplex_lineage.impact.warehouse.transfers import MOST_LOOKUPS
+from airflow_dataplex_lineage.evidence.jobs.history import MOST_TEXTS
+from airflow_dataplex_lineage.evidence.jobs.transfers import MOST_LOOKUPS
 from airflow_dataplex_lineage.sql import ColumnUse
 from tests.support.bigquery.values import ago
 
@@ -18,7 +18,7 @@ either_scope = pytest.mark.parametrize("projects", [None, "test-project,bi"])
 
 def readers(findings, source=ORDERS):
     assert not findings.gaps
-    return {read.consumer: read for read in findings.reads if read.source == source}
+    return {read.consumer: read for read in findings.uses if read.source == source and read.action == "reads"}
 
 
 def principals(findings, source=ORDERS):
@@ -42,7 +42,7 @@ def test_readers_are_grouped_by_principal_and_tool_with_count_and_last_time(shop
     assert looker.processes == ("analyst@example.com through Looker in bi: 3 jobs",)
     assert (datetime.now(UTC) - looker.last_seen).days == 3
     assert "report r1" in found["reader:looker-studio/analyst@example.com"].processes[0]
-    assert found["reader:dag.daily/analyst@example.com"].dag_id == "daily"
+    assert found["reader:dag.daily/analyst@example.com"].job.startswith("daily/")
 
 
 def test_a_job_that_writes_a_table_makes_that_table_the_consumer(shop, evidence):
@@ -63,7 +63,10 @@ def test_failed_parent_own_and_maintaining_jobs_are_no_readers(shop, evidence, c
     shop.job("ALTER TABLE shop.raw.orders ADD COLUMN a INT64", reads=["shop.raw.orders"], statement_type="ALTER_TABLE")
     found = evidence().jobs([ORDERS], columns)
     assert not readers(found)
-    assert [(w.who.split()[0], w.jobs) for w in found.writers] == [("analyst@example.com", 1), ("etl", 2)]
+    assert sorted((w.actor.split()[0], w.jobs) for w in found.uses if w.action != "reads") == [
+        ("analyst@example.com", 1),
+        ("etl", 2),
+    ]
 
 
 def test_our_account_without_our_label_is_a_reader(shop, evidence):
@@ -95,7 +98,7 @@ def test_a_cache_hit_or_a_list_cut_at_fifty_tables_is_found_by_its_sql(shop, evi
 def test_unread_cache_hits_are_a_gap_only_where_they_could_cross_the_cutoff(shop, evidence):
     shop.job(SELECT, days_ago=7.5)
     shop.job(SELECT, days_ago=6.9, cache_hit=True)
-    assert max(read.last_seen for read in evidence(since="7d").jobs([ORDERS]).reads) > ago(7)
+    assert max(read.last_seen for read in evidence(since="7d").jobs([ORDERS]).uses) > ago(7)
     shop.fail("INFORMATION_SCHEMA.JOBS AS", "accessDenied")
     assert evidence(since="7d").jobs([ORDERS]).gaps
     assert not evidence().jobs([ORDERS]).gaps
@@ -113,7 +116,7 @@ def test_readers_of_a_view_are_told_from_readers_of_its_table(shop, evidence, pr
     found = evidence(projects=projects).jobs([VIEW])
     assert readers(found, VIEW).keys() == {"reader:query/direct", "bigquery:bi.own.above"}
     assert principals(found, "bigquery:bi.own.above").keys() == {"indirect"}
-    assert not any(read.doubt for read in found.reads)
+    assert not any(read.doubt for read in found.uses)
 
 
 def test_among_many_projects_only_those_that_read_the_tables_under_a_view_are_opened(shop, evidence):
@@ -193,7 +196,7 @@ def test_sql_that_is_denied_or_past_the_limit_clears_no_one(shop, evidence):
     shop.many_jobs(MOST_TEXTS + 1, dataset="shop.big", tables=1, users=MOST_TEXTS + 1)
     shop.engine.db.execute("UPDATE job_history SET query = 'SELECT id FROM shop.big.t0' WHERE job_id LIKE 'bulk%'")
     table = "bigquery:shop.big.t0"
-    reads = evidence().jobs([table], [table]).reads
+    reads = evidence().jobs([table], [table]).uses
     assert len({read.consumer for read in reads}) == MOST_TEXTS + 1
     assert not any(read.use_of and read.use_of("email") is ColumnUse.UNUSED for read in reads)
 
@@ -207,7 +210,7 @@ def test_copies_and_exports_come_from_the_jobs_api(shop, evidence, projects):
     shop.copy_job("shop.raw.orders", "shop.backup.ours", labels={OUR_LABEL: "true"})
     found = evidence(projects=projects).jobs([ORDERS])
     assert readers(found).keys() == {"bigquery:shop.backup.orders", "gcs:feeds.orders/part"}
-    assert len(found.writers) == 1
+    assert len({use.actor for use in found.uses if use.action != "reads"}) == 1
 
 
 def test_an_export_that_cannot_be_read_is_a_gap(shop, evidence):
@@ -258,8 +261,8 @@ def test_the_number_of_queries_does_not_grow_with_the_targets_and_no_table_is_se
     for_one = len(shop.queries)
     audit, tables = evidence(), [f"bigquery:shop.raw.t{n}" for n in range(100)]
     found = audit.jobs(tables)
-    assert audit.jobs(tables).reads == found.reads
+    assert audit.jobs(tables).uses == found.uses
     assert len(shop.queries) == 2 * for_one
-    assert sum(int(read.processes[0].split()[-2]) for read in found.reads) == 5000
+    assert sum(int(read.processes[0].split()[-2]) for read in found.uses) == 5000
     assert not any("t0" in sql for sql in shop.queries)
     assert (found.searched["projects"], found.searched["days"]) == (["the whole organisation"], 100)

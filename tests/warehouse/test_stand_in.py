@@ -66,8 +66,8 @@ def test_stock_operators_work_and_their_jobs_name_the_dag(shop, evidence):
     query = {"query": "CREATE TABLE shop.raw.copy AS SELECT id FROM shop.raw.orders", "useLegacySql": False}
     run(stock.BigQueryInsertJobOperator, configuration={"query": query}, project_id="test-project", location="US")
     assert shop.rows("shop.raw.copy") == [(1,)]
-    (read,) = evidence().jobs(["bigquery:shop.raw.orders"]).reads
-    assert (read.consumer, read.dag_id) == ("bigquery:shop.raw.copy", "nightly")
+    (read,) = evidence().jobs(["bigquery:shop.raw.orders"]).uses
+    assert (read.consumer, read.job.partition("/")[0]) == ("bigquery:shop.raw.copy", "nightly")
 
     where = {"project_id": "shop", "dataset_id": "raw"}
     added = [{"name": "note", "type": "STRING"}]

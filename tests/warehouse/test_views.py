@@ -10,7 +10,7 @@ ORDERS = "bigquery:shop.raw.orders"
 
 def readers(findings):
     assert not findings.gaps
-    return {read.consumer.rpartition(".")[2]: read for read in findings.reads}
+    return {read.consumer.rpartition(".")[2]: read for read in findings.uses}
 
 
 def test_sql_decides_and_a_substring_does_not(shop, evidence):
@@ -54,7 +54,7 @@ def test_readers_are_followed_through_views_and_routines_even_in_a_circle(shop, 
     shop.view("shop.mart.c", "SELECT id FROM mart.b")
     shop.routine("shop.mart.p", "BEGIN IF TRUE THEN SELECT * FROM mart.c; END IF; END")
     shop.routine("shop.mart.js", "return 'raw.orders'", "SCALAR_FUNCTION", "JAVASCRIPT")
-    steps = {(r.source.split(".")[-1], r.consumer.split(".")[-1], r.kind) for r in evidence().views([ORDERS]).reads}
+    steps = {(r.source.split(".")[-1], r.consumer.split(".")[-1], r.kind) for r in evidence().views([ORDERS]).uses}
     assert steps == {
         ("orders", "a", "materialized view"),
         ("a", "f", "routine"),
@@ -74,7 +74,7 @@ def test_a_model_can_be_the_target(shop, evidence):
 def test_a_procedure_that_only_fills_the_table_is_a_writer(shop, evidence):
     shop.routine("shop.mart.fill", "BEGIN INSERT INTO raw.orders (id) VALUES (1); END")
     found = evidence().views([ORDERS])
-    assert (found.reads, [writer.who for writer in found.writers]) == ([], ["bigquery:routine:shop.mart.fill"])
+    assert [(use.action, use.consumer) for use in found.uses] == [("writes", "bigquery:routine:shop.mart.fill")]
 
 
 def test_sql_that_names_the_table_and_cannot_be_parsed_is_in_doubt(shop, evidence):
@@ -141,7 +141,7 @@ def test_the_region_of_the_table_is_searched_whatever_is_configured(bigquery, ev
     bigquery.table("shop.raw.orders")
     bigquery.view("shop.raw.v", "SELECT id FROM raw.orders")
     audit = evidence()
-    audit.confirm([Target(ORDERS)])
+    audit.look_up([Target(ORDERS)])
     found = audit.views([ORDERS])
     assert (list(readers(found)), found.searched["regions"]) == (["v"], ["europe-west1", "us"])
 
@@ -152,7 +152,7 @@ def test_a_denied_project_is_one_gap_and_the_others_still_answer(shop, evidence)
     found = evidence(projects="bi").views([ORDERS])
     (gap,) = found.gaps
     assert "bi --member=serviceAccount:EMAIL --role=roles/bigquery.metadataViewer" in gap.remedy
-    assert (len(found.reads), gap.transient) == (1, False)
+    assert (len(found.uses), gap.transient) == (1, False)
 
 
 def test_a_hang_is_a_transient_gap(shop, evidence):

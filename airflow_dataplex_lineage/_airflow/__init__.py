@@ -1,0 +1,1 @@
+"""Glue to Airflow, and every use of a private Airflow name."""

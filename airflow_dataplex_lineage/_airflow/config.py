@@ -1,0 +1,37 @@
+"""Airflow's configuration, as Airflow's and OpenLineage's own code resolve it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from airflow_dataplex_lineage.errors import InputError
+
+
+def is_airflow_loaded() -> bool:
+    """Tell whether this process has imported Airflow, as every task has, and the command usually has not."""
+    return any(
+        hasattr(sys.modules.get(name), "conf") for name in ("airflow.configuration", "airflow.sdk.configuration")
+    )
+
+
+def section(name: str) -> dict[str, str]:
+    """Return the keys of a section with their values as text."""
+    from airflow.providers.common.compat.sdk import conf
+
+    return {key: conf.get(name, key, fallback="") or "" for key in conf.getsection(name) or ()}
+
+
+def openlineage_transport() -> Mapping[str, Any]:
+    """Return the configuration of the transport that the OpenLineage provider would build."""
+    from airflow.providers.openlineage.plugins.adapter import OpenLineageAdapter
+    from openlineage.client import OpenLineageClient
+
+    try:
+        # Its constructor would build the transport, and log that it had.
+        client: Any = OpenLineageClient.__new__(OpenLineageClient)
+        client._config, client.user_defined_config = None, OpenLineageAdapter().get_openlineage_config()
+        return client.config.transport or {}
+    except Exception as error:  # Files, connections and secret backends each raise their own kinds.
+        raise InputError(f"Cannot read OpenLineage's configuration: {error}. Correct [openlineage].") from error

@@ -1,0 +1,1 @@
+"""Finds the destructive tasks that nothing protects, by reading DAGs without running them."""

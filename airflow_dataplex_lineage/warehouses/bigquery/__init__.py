@@ -1,0 +1,96 @@
+"""BigQuery as a warehouse."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Self
+
+from airflow_dataplex_lineage import sql
+from airflow_dataplex_lineage.api.bigquery import BigQueryApi, TableInfo
+from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.errors import ServiceError
+from airflow_dataplex_lineage.findings import Findings
+from airflow_dataplex_lineage.names import BigQueryName, Target, bigquery_name, is_container
+from airflow_dataplex_lineage.warehouses.base import Database, Lookup, ObjectInfo, Warehouse
+from airflow_dataplex_lineage.warehouses.bigquery.catalog import Catalog, dataset_of
+from airflow_dataplex_lineage.warehouses.bigquery.views import ViewSearch
+
+
+class BigQueryWarehouse(Warehouse):
+    """Every BigQuery project that the audit's Google identity can see."""
+
+    def __init__(self, connection: Connection, deadline: Deadline) -> None:
+        super().__init__(connection, deadline)
+        #: Shared with the sources of evidence that also ask BigQuery, so that no name is looked up twice.
+        self.catalog = Catalog(BigQueryApi(connection), self.settings, deadline)
+        self.locations = self.catalog.target_locations
+        self._views = ViewSearch(self.catalog)
+
+    @classmethod
+    def for_name(cls, name: str, connection: Connection, deadline: Deadline) -> Self | None:
+        return cls(connection, deadline) if bigquery_name(name) else None
+
+    @classmethod
+    def for_database(cls, database: Database, connection: Connection, deadline: Deadline) -> Self | None:
+        return cls(connection, deadline) if database.dialect == "bigquery" else None
+
+    def holds(self, name: str) -> bool:
+        return bigquery_name(name) is not None
+
+    def look_up(self, targets: Sequence[Target]) -> dict[str, Lookup]:
+        catalog = self.catalog
+        names = {target.name: name for target in targets if (name := bigquery_name(target.name))}
+        datasets = catalog.describe({dataset_of(name) for name in names.values()})
+        answers: dict[str, TableInfo | list[TableInfo] | ServiceError | None] = {
+            **catalog.members([fqn for fqn in names if is_container(fqn)]),
+            **catalog.survey(fqn for fqn in names if not is_container(fqn)),
+        }
+        for target in targets:
+            if answers[target.name] is None and not (target.may_be_gone or is_container(target.name)):
+                routine = names[target.name]._replace(subtype="routine").fqn  # People write its name like a table's.
+                answers[target.name] = (
+                    found if isinstance(found := catalog.describe([routine])[routine], TableInfo) else None
+                )
+        known = (info for info in (*datasets.values(), *answers.values()) if isinstance(info, TableInfo))
+        catalog.target_locations |= {info.location for info in known if info.location}
+        catalog.target_projects |= {name.project for name in names.values()}
+        return {fqn: _objects(names[fqn], answer) for fqn, answer in answers.items()}
+
+    def missing(self, names: Collection[str]) -> set[str]:
+        return {name for name, found in self.catalog.survey(names).items() if found is None}
+
+    def similar_names(self, name: str) -> Iterable[str]:
+        parts = bigquery_name(name)
+        listed = self.catalog.members([dataset_of(parts)])[dataset_of(parts)] if parts and parts.table else None
+        return [member.name for member in listed] if isinstance(listed, list) else []
+
+    def columns(self, name: str) -> Mapping[str, str]:
+        info = self.catalog.describe([name])[name]
+        if isinstance(info, ServiceError):
+            raise info
+        return dict.fromkeys(info.columns, "") if info else {}
+
+    def dependents(self, names: Sequence[str]) -> Findings:
+        return self._views.search(names, ())
+
+    def follow_dependents(self, names: Collection[str]) -> Findings:
+        """Views are likely to be in the projects of the consumers found so far, and in those where their jobs ran."""
+        projects = {name.project for name in map(bigquery_name, names) if name}
+        return self._views.search((), projects | self.catalog.reader_projects)
+
+    def sql_scope(self, default_schema: str | None = None) -> sql.Scope:
+        return sql.BigQueryScope.of(self.settings.project_id, default_schema)
+
+    def read_script(self, text: str, scope: sql.Scope, *, strict: bool = True) -> sql.Script:
+        body = functools.cache(lambda name: self.catalog.warehouse.procedure_body(name, self.deadline))
+        return sql.find_changes(text, scope, procedure_body=body, strict=strict)
+
+
+def _objects(name: BigQueryName, answer: TableInfo | list[TableInfo] | ServiceError | None) -> Lookup:
+    """An empty dataset exists, but a wildcard that matches nothing does not."""
+    if answer is None or isinstance(answer, ServiceError):
+        return answer
+    found = answer if isinstance(answer, list) else [answer]
+    return [ObjectInfo(info.name, info.created, info.expires) for info in found] if found or not name.table else None

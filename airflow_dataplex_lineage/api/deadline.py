@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import _thread
 import contextvars
+import functools
 import math
+import os
 import threading
 import time
 from collections.abc import Callable
+from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from airflow_dataplex_lineage.errors import ServiceError
@@ -16,6 +19,10 @@ T = TypeVar("T")
 
 # Inside `Deadline.run`: the moment at which its caller stops waiting.
 _abandoned_at = contextvars.ContextVar("abandoned_at", default=math.inf)
+# Bulk work runs thousands of short jobs a second, so a thread waits a moment for the next before it ends.
+_IDLE_SECONDS = 0.1
+_idle: list[SimpleQueue[Callable[[], None]]] = []
+os.register_at_fork(after_in_child=_idle.clear)
 
 
 class Deadline:
@@ -69,12 +76,35 @@ class Deadline:
 
         finished = threading.Lock()
         finished.acquire()
-        # Airflow keeps a task's logging and secrets state in context variables. Bulk work comes here for every
-        # request, and a `threading.Thread`, whose start waits for a handshake, slows it markedly.
-        _thread.start_new_thread(contextvars.copy_context().run, (keep_outcome,))
+        # Airflow keeps a task's logging and secrets state in context variables.
+        _start(functools.partial(contextvars.copy_context().run, keep_outcome))
         finished.acquire(timeout=min(self.left(), threading.TIMEOUT_MAX))
         if errors:
             raise errors[0]
         if not results:
             raise self.missed(doing)
         return results[0]
+
+
+def _start(job: Callable[[], None]) -> None:
+    """Hand a job to an idle thread, or to a new one. Unlike an executor's threads, these are not joined at exit."""
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        inbox = SimpleQueue()
+        _thread.start_new_thread(_serve, (inbox,))
+    inbox.put(job)
+
+
+def _serve(inbox: SimpleQueue[Callable[[], None]]) -> None:
+    while True:
+        try:
+            job = inbox.get(timeout=_IDLE_SECONDS)
+        except Empty:
+            try:
+                _idle.remove(inbox)
+            except ValueError:  # Someone has just taken it, and a job is on its way.
+                continue
+            return
+        job()
+        _idle.append(inbox)

@@ -6,12 +6,12 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from airflow_dataplex_lineage.api import native
 from airflow_dataplex_lineage.api.client import LineageApi
 from airflow_dataplex_lineage.api.links import Link
+from airflow_dataplex_lineage.api.threads import map_in_threads
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.publishing.process import Run, Step, close_run, open_run
 
@@ -87,8 +87,7 @@ class _Sender:
 
     def send(self, links: Sequence[Link]) -> int:
         """Return how many of the links the service took."""
-        with ThreadPoolExecutor(_WORKERS, "dataplex-lineage") as pool:
-            return sum(pool.map(self._send_batch, native.batches(links)))
+        return sum(map_in_threads(self._send_batch, native.batches(links), _WORKERS))
 
     def _send_batch(self, batch: Sequence[Link]) -> int:
         if self.failure:

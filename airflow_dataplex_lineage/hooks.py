@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from airflow_dataplex_lineage.compat import Context
     from airflow_dataplex_lineage.delivery.stats import DeliveryStats
     from airflow_dataplex_lineage.impact.result import Fields, Impact, Trace
-    from airflow_dataplex_lineage.publishing.process import Step
+    from airflow_dataplex_lineage.publishing.process import ProcessInfo
     from airflow_dataplex_lineage.publishing.rows import Problem, Row
 
 
@@ -196,7 +196,7 @@ class DataplexLineageHook(LineageApi, BaseHook):
         everywhere = not self._settings.get("spool")
         return replay(self.connection, refused=refused, everywhere=everywhere, progress=self.log.info)
 
-    def _publish(self, step: Step, links: Iterable[Link]) -> dict[str, object]:
+    def _publish(self, step: ProcessInfo, links: Iterable[Link]) -> dict[str, object]:
         from airflow_dataplex_lineage.publishing.publish import publish
 
         published = publish(self, step, links, self.log.info)
@@ -204,15 +204,15 @@ class DataplexLineageHook(LineageApi, BaseHook):
         return published.as_dict()
 
 
-def _step(display_name: str | None, context: Any) -> Step:
+def _step(display_name: str | None, context: Any) -> ProcessInfo:
     """Tie what is published to the task, and to its DAG run."""
-    from airflow_dataplex_lineage.publishing.process import Step
+    from airflow_dataplex_lineage.publishing.process import ProcessInfo
 
     known = current_context() if context is None else context
     task, index = known.get("task"), getattr(known.get("ti"), "map_index", None)
     owner = f"{task.dag_id}.{task.task_id}" if task else ""
     run = known.get("run_id", "") + (f" map {index}" if index is not None and index >= 0 else "")
-    return Step(str(display_name or owner or "Custom step"), owner, run)
+    return ProcessInfo(str(display_name or owner or "Custom step"), owner, run)
 
 
 def _query(conn_id: str, hook_params: dict[str, Any] | None, sql: str) -> list[Row | Problem]:

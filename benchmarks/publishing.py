@@ -14,7 +14,7 @@ from typing import Any
 
 from airflow_dataplex_lineage.api.client import LineageApi
 from airflow_dataplex_lineage.api.connection import EMULATOR_VARIABLE, Connection
-from airflow_dataplex_lineage.publishing.process import Step
+from airflow_dataplex_lineage.publishing.process import ProcessInfo
 from airflow_dataplex_lineage.publishing.publish import publish
 from airflow_dataplex_lineage.publishing.reading import read_file
 from airflow_dataplex_lineage.publishing.rows import links_from_rows
@@ -51,7 +51,7 @@ def _measure(file: Path, size: int) -> Iterator[Row]:
     _control("advance", {"seconds": 29 * DAY})
     # The command would take its run from today's date, and only the emulator's clock has moved.
     links = links_from_rows(read_file(file), api.connection.settings, file.name)
-    publish(api, Step(f"Field lineage from {file.name}", run="day 29"), links)
+    publish(api, ProcessInfo(f"Field lineage from {file.name}", run="day 29"), links)
     _control("advance", {"seconds": 6 * DAY})
     found = _stored()
 

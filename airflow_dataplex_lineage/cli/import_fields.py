@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> Exit:
     """Check every row, then publish them all. Each UTC date is one run."""
     from airflow_dataplex_lineage.api.client import LineageApi
     from airflow_dataplex_lineage.publishing import reading
-    from airflow_dataplex_lineage.publishing.process import Step
+    from airflow_dataplex_lineage.publishing.process import ProcessInfo
     from airflow_dataplex_lineage.publishing.publish import publish
     from airflow_dataplex_lineage.publishing.rows import links_from_rows
 
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> Exit:
     origin = "standard input" if args.file == "-" else args.file
     rows = reading.read_stream(sys.stdin.buffer, origin) if args.file == "-" else reading.read_file(Path(origin))
     links = links_from_rows(rows, connection.settings, origin)
-    step = Step(args.name or f"Field lineage from {Path(origin).name}")
+    step = ProcessInfo(args.name or f"Field lineage from {Path(origin).name}")
     published = publish(LineageApi(connection), step, links, show_progress)
     print(json.dumps(published.as_dict(), indent=2) if args.format == "json" else published)
     return Exit.OK

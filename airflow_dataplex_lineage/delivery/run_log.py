@@ -53,7 +53,9 @@ class RunLog:
 
     def __init__(self, settings: Settings) -> None:
         self.failed = False
-        self.folder = sources.airflow_home() / "dataplex_lineage" / "runs"
+        state = settings.state_location().removeprefix("file://")
+        # A bucket would cost every event two more round trips.
+        self.folder = Path(sources.local_state() if "://" in state else state).expanduser() / "runs"
         self._scope = repr((settings.home(), settings.spool))
         self._seconds = min(_DISK_SECONDS, settings.send_timeout / 4)
 

@@ -22,7 +22,7 @@ MAX_SQL = 100_000
 _PROCESS = re.compile(r"(?:projects/[^/]+/locations/[^/]+/processes/)?[A-Za-z0-9_:.-]{1,200}")
 
 
-class Step(NamedTuple):
+class ProcessInfo(NamedTuple):
     """Describes the process and run to publish under."""
 
     name: str
@@ -49,15 +49,15 @@ class Run(NamedTuple):
         return str(self.message["name"])
 
 
-def open_run(api: LineageApi, step: Step) -> Run:
-    """Create the step's process and run, or reuse those of an earlier try.
+def open_run(api: LineageApi, info: ProcessInfo) -> Run:
+    """Create the process and run, or reuse those of an earlier try.
 
     Neither is created under a fixed request id: after a deletion, the service would repeat its old answer and create
     nothing. Their fixed names make a resend harmless.
     """
-    process = _put_process(api, step)
+    process = _put_process(api, info)
     now = datetime.now(UTC)
-    run_key = step.run or now.date().isoformat()
+    run_key = info.run or now.date().isoformat()
     name = f"{process}/runs/{native.resource_id(run_key)}"
     run = {"name": name, "display_name": display_name(run_key), "start_time": now, "state": "STARTED"}
     started = now
@@ -97,10 +97,10 @@ def delete_processes(api: LineageApi, given: object) -> dict[str, list[str]]:
     return outcome
 
 
-def _put_process(api: LineageApi, step: Step) -> str:
-    attributes = _attributes(step)
-    name = f"{api.parent()}/processes/{native.resource_id(step.name, step.owner)}"
-    process = {"name": name, "display_name": display_name(step.name), "origin": native.ORIGIN, "attributes": attributes}
+def _put_process(api: LineageApi, info: ProcessInfo) -> str:
+    attributes = _attributes(info)
+    name = f"{api.parent()}/processes/{native.resource_id(info.name, info.owner)}"
+    process = {"name": name, "display_name": display_name(info.name), "origin": native.ORIGIN, "attributes": attributes}
     if not native.is_new(functools.partial(api.create_process, process)):
         # An update replaces the whole process, so what others added is carried over. SQL stays only while it is given.
         with _ignoring_403():
@@ -110,12 +110,12 @@ def _put_process(api: LineageApi, step: Step) -> str:
     return name
 
 
-def _attributes(step: Step) -> dict[str, Any]:
-    if not isinstance(step.attributes or {}, Mapping) or not isinstance(step.sql or "", str):
+def _attributes(info: ProcessInfo) -> dict[str, Any]:
+    if not isinstance(info.attributes or {}, Mapping) or not isinstance(info.sql or "", str):
         raise InputError("Give attributes as a dict, such as {'team': 'finance'}, and sql as one text.")
-    attributes: dict[str, Any] = to_json(step.attributes or {})
-    if step.sql:
-        attributes["sql"] = to_json(step.sql if len(step.sql) <= MAX_SQL else f"{step.sql[:MAX_SQL]}\n-- (cut short)")
+    attributes: dict[str, Any] = to_json(info.attributes or {})
+    if info.sql:
+        attributes["sql"] = to_json(info.sql if len(info.sql) <= MAX_SQL else f"{info.sql[:MAX_SQL]}\n-- (cut short)")
     if len(attributes) > MAX_ATTRIBUTES:
         raise InputError(
             f"A process holds at most {MAX_ATTRIBUTES} attributes, sql included, not {len(attributes)}. "

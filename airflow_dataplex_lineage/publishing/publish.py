@@ -13,7 +13,7 @@ from airflow_dataplex_lineage.api.client import LineageApi
 from airflow_dataplex_lineage.api.links import Link
 from airflow_dataplex_lineage.api.threads import map_in_threads
 from airflow_dataplex_lineage.errors import ServiceError
-from airflow_dataplex_lineage.publishing.process import Run, Step, close_run, open_run
+from airflow_dataplex_lineage.publishing.process import ProcessInfo, Run, close_run, open_run
 
 Progress = Callable[[str], object]
 """Takes a line of text, every few seconds."""
@@ -40,7 +40,7 @@ class Published(NamedTuple):
         return f"Published {self.table_links:,} table links and {self.column_links:,} column links as {self.process}"
 
 
-def publish(api: LineageApi, step: Step, links: Iterable[Link], progress: Progress | None = None) -> Published:
+def publish(api: LineageApi, info: ProcessInfo, links: Iterable[Link], progress: Progress | None = None) -> Published:
     """Publish links, and the table link of each column link.
 
     :raises ServiceError: Not every link was published. It says how many were, and publishing again is safe.
@@ -48,7 +48,7 @@ def publish(api: LineageApi, step: Step, links: Iterable[Link], progress: Progre
     given = native.distinct(links)
     columns = [link for link in given if link.source_field]
     tables = [Link(*pair) for pair in dict.fromkeys(link[:2] for link in given)]
-    run = open_run(api, step)
+    run = open_run(api, info)
     sender = _Sender(api, run, len(tables) + len(columns), progress)
     # In events of their own, so that a service which takes no column links still gets these.
     sent_tables = sender.send(tables)

@@ -5,6 +5,7 @@ import json
 import os
 import time
 import uuid
+from pathlib import Path
 
 import pytest
 
@@ -35,6 +36,11 @@ def send(request, lineage_emulator, command, tmp_path):
         return {link[:2] for link in lineage_emulator.links()}
 
     return run
+
+
+@pytest.fixture
+def state(lineage_emulator):
+    return Path(os.environ["AIRFLOW__DATAPLEX_LINEAGE__STATE"])
 
 
 @pytest.fixture
@@ -106,17 +112,23 @@ def test_sending_a_run_again_repeats_its_requests(send, lineage_emulator):
     assert len({json.dumps(body) for body in received(lineage_emulator)}) == 2
 
 
-def test_an_input_that_cannot_be_remembered_is_still_found(lineage_emulator, home, consumers):
-    home.write_text("A file stands where the folder should be.")
+def test_workers_that_share_the_state_folder_add_up_one_run(lineage_emulator, monkeypatch, tmp_path):
+    for worker, one in enumerate([step("START", "a"), step("COMPLETE", "", "x")]):
+        monkeypatch.setenv("AIRFLOW_HOME", str(tmp_path / str(worker)))
+        transport(state=str(tmp_path / "shared")).emit(one)
+    assert lineage_emulator.links() == pairs("a>x")
+
+
+def test_an_input_that_cannot_be_remembered_is_still_found(lineage_emulator, state):
+    (state / "runs").write_text("A file stands where the folder should be.")
     transport().emit(step("START", "a"))
     transport().emit(step("COMPLETE", "", "x"))
-    home.unlink()
-    assert consumers("shop.d.a")
+    assert lineage_emulator.links() == pairs("a>READER")
 
 
-def test_a_damaged_record_is_skipped_and_old_ones_are_removed(lineage_emulator, home):
+def test_a_damaged_record_is_skipped_and_old_ones_are_removed(lineage_emulator, state):
     transport().emit(step("START", "a", job_facets=job_type("TASK")))
-    (file,) = home.glob("dataplex_lineage/runs/*/*")
+    (file,) = state.glob("runs/*/*")
     file.write_bytes(file.read_bytes() + b'\n[1, "shop.task0", fal')
     transport().emit(step("COMPLETE", "", "x"))
     assert {link[:2] for link in lineage_emulator.links()} == pairs("a>x")
@@ -253,7 +265,14 @@ def test_sql_that_would_overflow_the_parsers_stack_keeps_every_link(send):
 def test_thirty_selects_of_one_task_are_one_consumer(send, consumers):
     results = [{"namespace": "bigquery", "name": f"shop._1f2e.anon{number:x}"} for number in range(30)]
     send(*(event(inputs=[table("a")], outputs=[one]) | {"run": {"runId": one["name"]}} for one in results))
-    assert len(consumers("shop.d.a")) == 1
+    (consumer,) = consumers("shop.d.a")
+    assert consumer.startswith("reader:")
+
+
+def test_bigquerys_own_links_to_result_tables_are_one_consumer_for_each_process(lineage_emulator, consumers):
+    for number in range(30):
+        lineage_emulator.add_links([("shop.d.a", f"shop._1f2e.anon{number}")], process=f"query {number % 2}")
+    assert len(consumers("shop.d.a")) == 2
 
 
 @pytest.mark.parametrize(
@@ -319,7 +338,7 @@ def test_a_triggered_dag_keeps_a_process_of_its_own(send, command):
         "https://ci:SECRET@git.example.com/repo?private=SECRET",
     ],
 )
-def test_no_credential_is_sent_or_stored_from_any_field(lineage_emulator, home, spool, place):
+def test_no_credential_is_sent_or_stored_from_any_field(lineage_emulator, state, spool, place):
     named = {"namespace": place, "name": place}
     facets = {"symlinks": {"identifiers": [named]}, "dataSource": {"uri": place, "_producer": place}}
     lineage = {"fields": {"id": {"inputFields": [named | {"field": "id"}]}}}
@@ -336,5 +355,5 @@ def test_no_credential_is_sent_or_stored_from_any_field(lineage_emulator, home, 
     transport(facets="*").emit(given | {"producer": place, "eventType": "START"})
     assert lineage_emulator.links()
     assert list(spool.rglob("*.jsonl"))
-    stored = [file.read_text() for folder in (home, spool) for file in folder.rglob("*") if file.is_file()]
+    stored = [file.read_text() for folder in (state, spool) for file in folder.rglob("*") if file.is_file()]
     assert "SECRET" not in json.dumps([received(lineage_emulator), stored])

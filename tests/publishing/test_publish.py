@@ -9,11 +9,11 @@ from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.links import Link
 from airflow_dataplex_lineage.emulator import Emulator
 from airflow_dataplex_lineage.errors import InputError, ServiceError
-from airflow_dataplex_lineage.publishing.process import Step, delete_processes
+from airflow_dataplex_lineage.publishing.process import ProcessInfo, delete_processes
 from airflow_dataplex_lineage.publishing.publish import publish
 
 A, B, C = (f"bigquery:p.d.{table}" for table in "abc")
-STEP = Step("load", "dag.task", "manual__2027-01-01T00:00:00+00:00")
+STEP = ProcessInfo("load", "dag.task", "manual__2027-01-01T00:00:00+00:00")
 COLUMNS = [Link(A, B, (f"c{number}",), ("total",), "transform") for number in range(250)]
 
 
@@ -92,7 +92,7 @@ def test_only_a_process_can_be_deleted(api, lineage_emulator, given):
 
 
 def test_any_display_name_can_be_created_and_updated(api):
-    steps = [Step(f"导出 orders/{'é' * 300}{end}", run="a/b+c" * 100) for end in ("1", "2", "2")]
+    steps = [ProcessInfo(f"导出 orders/{'é' * 300}{end}", run="a/b+c" * 100) for end in ("1", "2", "2")]
     processes = [publish(api, step, [Link(A, B)]).process for step in steps]
     assert len(set(processes)) == 2
     assert api.get_process(processes[0]).display_name.startswith("导出 orders_é")

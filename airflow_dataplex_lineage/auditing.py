@@ -32,12 +32,14 @@ def run_audit(
     accept_unknown: str | None = None,
     context: Mapping[str, Any] | None = None,
     other_conn_ids: Sequence[str] = (),
+    each_alone: bool = False,
 ) -> Impact:
     """Audit the targets, and all that the SQL destroys or changes.
 
     :param conn_id: The database that completes short names and runs the SQL. Without it, that is BigQuery.
     :param context: Airflow's context, in a task.
     :param other_conn_ids: Connections to try for a target's database, besides those of the task's DAG.
+    :param each_alone: Judge each target as if the others stayed.
     """
     scripts = [sql] if isinstance(sql, str) else list(sql or ())
     if not (targets or any(script.strip() for script in scripts)):
@@ -45,7 +47,7 @@ def run_audit(
     if column and not targets:
         raise InputError("A column narrows targets, and none is given. The columns in SQL are found without it.")
     task = TaskRun.from_context(context or {})
-    request = AuditRequest(audit_all_changes=True, accept_unknown=accept_unknown, task=task)
+    request = AuditRequest(audit_all_changes=True, accept_unknown=accept_unknown, task=task, each_alone=each_alone)
     with open_warehouses(connection, context, other_conn_ids) as warehouses:
         database = open_database(warehouses, conn_id) if conn_id else None
         try:

@@ -72,15 +72,19 @@ def write(result: Result, path: str, connection: Connection) -> None:
     """
     path = str(path)
     form = report.form_of(path)
-    content = report.render(result, form).encode()
+    write_file(report.render(result, form).encode(), path, connection)
+    if warning := report.caveat(result, form):
+        log.warning("%s", warning)
+
+
+def write_file(content: bytes, path: str, connection: Connection) -> None:
+    """Write a rendered report to a place that :func:`write` takes."""
     if re.match(r"gs://[^/@]+/", path) or "://" not in path.removeprefix("file://"):
         storage, name = open_parent(path, connection, setting="report_path", private=False)
         storage.write(name, content, Deadline(_WRITE_SECONDS))
     else:
         path_of(path, connection.settings.gcp_conn_id).write_bytes(content)
     log.info("The full report is at %s", path)
-    if warning := report.caveat(result, form):
-        log.warning("%s", warning)
 
 
 def _file_name(ti: Any) -> str:

@@ -26,6 +26,7 @@ COMMANDS = {
     "emit": "Send OpenLineage events from files.",
     "replay": "Send what the spool holds.",
     "impact": "Find who depends on a table or column, and give a verdict.",
+    "unused": "Give a verdict for every table of some datasets or projects.",
     "trace": "Show lineage as a tree, a list or a graph.",
     "fields": "Show the source fields of each field of a table.",
     "changes": "Show what SQL scripts destroy, offline.",

@@ -5,8 +5,13 @@ from __future__ import annotations
 import argparse
 
 from airflow_dataplex_lineage.cli import output
-from airflow_dataplex_lineage.cli.options import Exit, add_service_options, connection_from, read_script
-from airflow_dataplex_lineage.registry import EVIDENCE
+from airflow_dataplex_lineage.cli.options import (
+    Exit,
+    add_audit_options,
+    add_service_options,
+    connection_from,
+    read_script,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,13 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--sql", action="append", metavar="FILE", help="audit what this SQL destroys; - is stdin")
     parser.add_argument("--dataset", help="default dataset or schema of the SQL")
     parser.add_argument("--conn-id", help="Airflow connection of the SQL database that holds the targets")
-    parser.add_argument("--evidence", help=f"any of {','.join(EVIDENCE)} (default: all that apply)")
-    parser.add_argument("--ignore", action="append", metavar="GLOB", help="whole names that are no consumers")
-    parser.add_argument("--waivers", action="append", metavar="FILE", help="YAML file of waivers")
-    parser.add_argument("--since", help="set aside use older than a date, or than an age such as 14d")
-    parser.add_argument("--projects", help="projects whose views and jobs are searched, with commas between")
     parser.add_argument("--accept-unknown", metavar="REASON", help="exit with 0 on unknown, for this reason")
-    parser.add_argument("--timeout", dest="audit_timeout", metavar="SECONDS", help="give up after this long")
+    add_audit_options(parser)
     output.add_format_option(parser, "impact")
     add_service_options(parser)
 

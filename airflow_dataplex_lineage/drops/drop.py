@@ -40,7 +40,7 @@ class SafeDrop:
         with_backup: bool,
         log: Callable[[str], object],
     ) -> None:
-        self._settings, self._targets = connection.settings, targets
+        self._settings, self.targets = connection.settings, targets
         self._with_backup, self._log = with_backup, log
         self._store, self._key = ReceiptStore(connection), _key(task)
         path = f"{self._store.where}/{self._key}"
@@ -67,7 +67,7 @@ class SafeDrop:
     def audit_targets(self) -> list[Target]:
         """Return what to audit. A name may be missing only if an earlier try dropped it."""
         excused = set(self.found.missing) - set(self._unexplained)
-        targets = [target._replace(may_be_gone=target in excused) for target in self._targets]
+        targets = [target._replace(may_be_gone=target in excused) for target in self.targets]
         if self._settings.evidence == ("lineage",):  # Such an audit does not list a dataset or respell a name.
             for entry in self.found.entries:
                 targets += [Target(entry.name, column) for column in entry.columns] or [Target(entry.name)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -58,7 +58,7 @@ class Objects:
     """
 
     def __init__(self, connection: Connection, locations: Mapping[BigQueryName, str] | None = None) -> None:
-        self._locations = locations or {}
+        self._locations, self._is_regional = locations or {}, connection.settings.endpoint == "regional"
         self._api = BigQueryApi(connection)
 
     def get(self, name: BigQueryName, kind: str = "table") -> Resource | None:
@@ -68,6 +68,19 @@ class Objects:
     def members(self, fqn: str) -> dict[str, str]:
         """Return the kind of everything in a dataset or under a wildcard, by FQN."""
         return {info.name: info.kind for info in self._api.members(fqn, Deadline(_SECONDS)) or ()}
+
+    def datasets(self, project: str, locations: Sequence[str]) -> list[BigQueryName]:
+        """Return a project's datasets, without the hidden ones.
+
+        :param locations: Each regional endpoint lists only its own. The global one lists them all.
+        """
+        name, regions = BigQueryName(project, ""), locations if self._is_regional else locations[:1]
+        items = (item for region in regions for item in self._list(name, "datasets", {LOCATION_HEADER: region}))
+        return list(dict.fromkeys(name_of(item["datasetReference"]) for item in items))
+
+    def tables(self, dataset: BigQueryName) -> list[Resource]:
+        """Return the name, type and labels of each table and view of a dataset."""
+        return list(self._list(dataset, "tables"))
 
     def delete_if(
         self, name: BigQueryName, kind: str, is_as_expected: Callable[[Resource], bool], *, contents: bool = False
@@ -106,7 +119,8 @@ class Objects:
     def iam_policy(self, name: BigQueryName) -> Resource:
         """Return the grants on one table, view or routine."""
         body = {"options": {"requestedPolicyVersion": _POLICY_VERSION}}
-        return self._if_served("POST", f"{_path(name)}:getIamPolicy", "reading the grants of", name, data=body)
+        path = f"{_path(name)}:getIamPolicy"
+        return self._call(lambda send: _read(send, "POST", path, optional=True, data=body), "reading grants on", name)
 
     def set_iam_policy(self, name: BigQueryName, policy: Resource) -> None:
         """Replace the grants on one table, view or routine, unless the policy's ``etag`` is out of date."""
@@ -114,16 +128,10 @@ class Objects:
         body = {"policy": policy | ({"version": _POLICY_VERSION} if has_condition else {})}
         self._call(lambda send: send("POST", f"{_path(name)}:setIamPolicy", data=body), "granting access to", name)
 
-    def row_policies(self, name: BigQueryName) -> Iterator[str]:
-        """Yield the ids of a table's row access policies."""
-        path, doing = f"{_path(name)}/rowAccessPolicies", "listing the row access policies of"
-        query: dict[str, str] = {}
-        while True:
-            page = self._if_served("GET", path, doing, name, query_params=query)
-            yield from (policy["rowAccessPolicyReference"]["policyId"] for policy in page.get("rowAccessPolicies", ()))
-            if not page.get("nextPageToken"):
-                return
-            query["pageToken"] = page["nextPageToken"]
+    def row_policies(self, name: BigQueryName) -> list[str]:
+        """Return the ids of a table's row access policies."""
+        items = self._list(name, "rowAccessPolicies", optional=True)
+        return [policy["rowAccessPolicyReference"]["policyId"] for policy in items]
 
     def run(self, sql: str, location: str, doing: str, name: BigQueryName) -> None:
         """Run a statement as a job with our label."""
@@ -145,16 +153,20 @@ class Objects:
             Deadline(_SECONDS),
         )
 
-    def _if_served(self, method: str, path: str, doing: str, name: BigQueryName, **how: Any) -> Resource:
-        """Read access rules. An emulator that answers "not implemented" has none."""
+    def _list(
+        self, parent: BigQueryName, group: str, headers: Resource | None = None, *, optional: bool = False
+    ) -> Iterator[Resource]:
+        query: dict[str, object] = {"pageSize" if parent.table else "maxResults": 1000}
 
-        def read(send: Callable[..., Any]) -> Resource:
-            try:
-                return dict(send(method, path, **how))
-            except MethodNotImplemented:
-                return {}
+        def next_page(send: Callable[..., Any]) -> Resource:
+            return _read(send, "GET", f"{_path(parent)}/{group}", optional=optional, query_params=query)
 
-        return self._call(read, doing, name)
+        while True:
+            page = self._call(next_page, f"listing the {group} of", parent, headers)
+            yield from page.get(group, ())
+            if not page.get("nextPageToken"):
+                return
+            query["pageToken"] = page["nextPageToken"]
 
     def _call(
         self, work: Callable[[Callable[..., Any]], T], doing: str, name: BigQueryName, headers: Resource | None = None
@@ -184,6 +196,16 @@ def _get(send: Callable[..., Any], name: BigQueryName, kind: str) -> Resource | 
         return None
 
 
+def _read(send: Callable[..., Any], method: str, path: str, *, optional: bool, **how: Any) -> Resource:
+    """:param optional: An emulator that answers "not implemented" has no such things, which is no error."""
+    try:
+        return dict(send(method, path, **how))
+    except MethodNotImplemented:
+        if not optional:
+            raise
+        return {}
+
+
 def _remedy(name: BigQueryName) -> str:
     return grant(name.project, DATA_OWNER)
 
@@ -197,5 +219,5 @@ def _group(name: BigQueryName, kind: str = "") -> str:
 
 
 def _path(name: BigQueryName, kind: str = "") -> str:
-    dataset = f"/projects/{quote(name.project, ':')}/datasets/{quote(name.dataset, '')}"
-    return f"{dataset}/{_group(name, kind)}s/{quote(name.table, '')}" if name.table else dataset
+    steps = (("projects", name.project), ("datasets", name.dataset), (f"{_group(name, kind)}s", name.table))
+    return "".join(f"/{group}/{quote(part, ':')}" for group, part in steps if part)

@@ -63,7 +63,7 @@ def survey(objects: Objects, targets: Sequence[Target]) -> Found:
     def complete(entry: Entry) -> None:
         entry.location = entry.location or _location(datasets[entry.dataset])  # A routine does not say where it is.
         if entry.kind in (*WITH_ROWS, "external"):
-            entry.row_policies = list(objects.row_policies(entry.parts))
+            entry.row_policies = objects.row_policies(entry.parts)
         refusals.check_drop(entry, found.resources[entry.name], datasets[entry.dataset])
 
     in_parallel(complete, found.entries)

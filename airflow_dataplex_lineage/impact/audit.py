@@ -76,6 +76,7 @@ class _Audit:
             lambda use: next(filter(None, (source.overrides(use) for source in self._sources)), None),
             since=settings.cutoff(),
             dropped={name for name in scope.dropped if name.lower() not in lingering},
+            each_alone=request.each_alone,
             redefined=redefined,
             swapped=step_effects.takes_its_place(request.changes),
             superseded=self._superseded(context.now),
@@ -176,7 +177,8 @@ class _Audit:
         for family in set(families.values()):
             warehouse = self._warehouses.holding(family) if self._warehouses.may_ask else None
             members = warehouse.look_up([Target(family)])[family] if warehouse else None
-            staying = {info.name for info in members} - self._scope.dropped if isinstance(members, list) else set()
+            going = set() if self._request.each_alone else self._scope.dropped
+            staying = {info.name for info in members} - going if isinstance(members, list) else set()
             newest[family] = max((name for name in staying if shard_family(name) == family), default="")
         return {name for name, family in families.items() if name < newest[family]}
 
@@ -201,7 +203,7 @@ class _Audit:
             if target.partition
         ]
         set_aside = rows.set_aside_of(spreads)
-        edges = rows.edges_of(spreads, set_aside, self._graph)
+        edges = rows.edges_of(spreads, set_aside, self._graph, self._rules.now)
         return Impact(
             targets=scope.targets + scope.gone,
             consumers=rows.consumers_of(spreads, edges, self._rules),
@@ -211,7 +213,9 @@ class _Audit:
             writers=rows.writers_of(self._names, self._graph),
             waivers=self._waivers.uses(),
             notes=notes,
-            drop_order=_drop_order(scope.dropped, edges) if len(scope.dropped) > 1 else [],
+            drop_order=_drop_order(scope.dropped, edges)
+            if len(scope.dropped) > 1 and not self._request.each_alone
+            else [],
             accepted_unknown=self._accepted_unknown,
             checked_at=self._rules.now,
             edges=edges,

@@ -23,7 +23,7 @@ def decide(targets: Sequence[Target], graph: UseGraph, rules: Rules, waivers: Wa
     """
     groups: dict[object, list[Target]] = {}
     for target in targets:
-        is_dropped = target.name in rules.dropped and not target.column
+        is_dropped = target.name in rules.dropped and not (target.column or rules.each_alone)
         groups.setdefault(waivers.scope(target.name) if is_dropped else target, []).append(target)
     return [
         Spread(group, graph, rules, functools.partial(waivers.reason, waivers.scope(group[0].name)))
@@ -101,7 +101,7 @@ class Spread:
         while queue:
             row, first = queue.popleft()
             yield row
-            for name in self._edges_from(row.name):
+            for name in () if self._rules.each_alone else self._edges_from(row.name):
                 if name not in seen:
                     seen.add(name)
                     queue.append((SetAside(name, f"reached only through {first}", row.name, row.depth + 1), first))
@@ -129,7 +129,12 @@ class Spread:
                 self.onward[source][consumer] = self.inward.setdefault(consumer, {})[source] = uses
                 if consumer not in self.onward:
                     self.onward[consumer] = {}
-                    queue.append(consumer)
+                    # Following every target to the end of its chain would take quadratic time, and change no verdict.
+                    if not self._rules.each_alone or self._may_not_count(consumer):
+                        queue.append(consumer)
+
+    def _may_not_count(self, name: str) -> bool:
+        return bool(self._rules.excuse(name)) or name in self._rules.missing or is_scratch(name)
 
     def _not_excused_by_user(self, source: str, consumer: str, uses: Sequence[Use]) -> Sequence[Use] | str:
         """Return the uses, or why the loss stops at this edge: a waiver, or SQL that avoids the audited column."""

@@ -28,6 +28,8 @@ class AuditRequest:
     accept_unknown: str | None = None
     """The user's reason to go ahead on ``unknown``."""
     task: TaskRun | None = None
+    each_alone: bool = False
+    """Give each target the verdict that it would get if only it went. Only its nearest consumers are then listed."""
 
     @property
     def audited_changes(self) -> list[sql.Change]:

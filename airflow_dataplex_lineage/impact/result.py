@@ -65,6 +65,10 @@ class Edge(NamedTuple):
     """The affected columns that cross it."""
     certainty: str | None = CERTAIN
     """Whether the loss surely crosses it or only may. ``None`` if it was set aside."""
+    last_read: datetime | None = None
+    """Like ``last_seen``, but without the jobs that only write into the source."""
+    is_recurring: bool = False
+    """Whether it has run more than once, and has not stopped."""
 
 
 class SetAside(NamedTuple):

@@ -9,7 +9,7 @@ from datetime import datetime
 from airflow_dataplex_lineage.findings import Use
 from airflow_dataplex_lineage.impact.damage import Crossing
 from airflow_dataplex_lineage.impact.decide import Spread
-from airflow_dataplex_lineage.impact.recurrence import describe_pattern
+from airflow_dataplex_lineage.impact.recurrence import describe_pattern, is_recurring
 from airflow_dataplex_lineage.impact.result import CERTAIN, POSSIBLE, Consumer, Edge, SetAside, Writer
 from airflow_dataplex_lineage.impact.rules import Rules, times_of
 from airflow_dataplex_lineage.impact.uses import UseGraph
@@ -19,12 +19,12 @@ _GONE = "It no longer exists, but the job that wrote it has not stopped, and may
 _DEAD_END = "A scratch table that leads nowhere: a query read the target, and showed the result to someone."
 
 
-def edges_of(spreads: Sequence[Spread], set_aside: Iterable[SetAside], graph: UseGraph) -> list[Edge]:
+def edges_of(spreads: Sequence[Spread], set_aside: Iterable[SetAside], graph: UseGraph, now: datetime) -> list[Edge]:
     """Return every edge that was met, once. It is certain if the loss of any target surely crosses it."""
     edges: dict[tuple[str, str], Edge] = {}
     for spread in spreads:
         for (source, consumer), crossing in spread.crossings.items():
-            edge = _edge(source, consumer, spread.onward[source][consumer], crossing)
+            edge = _edge(source, consumer, spread.onward[source][consumer], crossing, now)
             if other := edges.get((source, consumer)):
                 columns = tuple(dict.fromkeys(other.columns + edge.columns))
                 edge = (other if other.certainty == CERTAIN else edge)._replace(columns=columns)
@@ -32,7 +32,7 @@ def edges_of(spreads: Sequence[Spread], set_aside: Iterable[SetAside], graph: Us
     not_counted = [*(pair for spread in spreads for pair in spread.cut), *((row.via, row.name) for row in set_aside)]
     for source, consumer in not_counted:
         if (source, consumer) not in edges:
-            edges[source, consumer] = _edge(source, consumer, graph.edges_from(source)[consumer], None)
+            edges[source, consumer] = _edge(source, consumer, graph.edges_from(source)[consumer], None, now)
     return list(edges.values())
 
 
@@ -68,7 +68,7 @@ def _rank(spread: Spread, name: str) -> tuple[bool, int]:
     return spread.certainty[name] != CERTAIN, spread.depth[name]
 
 
-def _edge(source: str, consumer: str, uses: Sequence[Use], crossing: Crossing | None) -> Edge:
+def _edge(source: str, consumer: str, uses: Sequence[Use], crossing: Crossing | None, now: datetime) -> Edge:
     return Edge(
         source,
         consumer,
@@ -77,6 +77,8 @@ def _edge(source: str, consumer: str, uses: Sequence[Use], crossing: Crossing | 
         _distinct([process for use in uses for process in use.processes]),
         crossing.columns if crossing else (),
         (CERTAIN if crossing.damage.certain else POSSIBLE) if crossing else None,
+        _latest([use for use in uses if use.action == "reads"]),
+        any(is_recurring(times_of(use), now) for use in uses if use.times and not use.is_definition),
     )
 
 

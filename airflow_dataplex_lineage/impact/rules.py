@@ -32,6 +32,8 @@ class Rules:
     since: datetime | None = None
     dropped: Collection[str] = ()
     """What the step removes for good."""
+    each_alone: bool = False
+    """Each of those is judged as if the others stayed."""
     redefined: Mapping[str, Sequence[Use]] = field(default_factory=dict)
     """Views that the step gives new SQL, with what they will then read."""
     swapped: Collection[tuple[str, str]] = ()
@@ -63,7 +65,7 @@ class Rules:
 
     def excuse(self, name: str) -> str | None:
         """Return why a name that the loss reaches is no consumer. What lies behind it still counts."""
-        if name in self.dropped:
+        if name in self.dropped and not self.each_alone:
             return "dropped in the same step"
         if glob := self.ignored_by(name):
             return f"matches ignore {glob}"

@@ -15,12 +15,14 @@ if TYPE_CHECKING:
     )
     from airflow_dataplex_lineage.operators.safe_drop import BigQueryRestoreDropOperator, BigQuerySafeDropOperator
     from airflow_dataplex_lineage.operators.trace import DataplexTraceLineageOperator
+    from airflow_dataplex_lineage.operators.unused import DataplexFindUnusedOperator
 
 _MODULES = {
     "BigQueryRestoreDropOperator": "safe_drop",
     "BigQuerySafeDropOperator": "safe_drop",
     "DataplexDeleteProcessOperator": "publish",
     "DataplexEmitEventsOperator": "delivery",
+    "DataplexFindUnusedOperator": "unused",
     "DataplexImpactCheckOperator": "check",
     "DataplexImportFieldLineageOperator": "publish",
     "DataplexRecordLineageOperator": "publish",
@@ -32,6 +34,7 @@ __all__ = [
     "BigQuerySafeDropOperator",
     "DataplexDeleteProcessOperator",
     "DataplexEmitEventsOperator",
+    "DataplexFindUnusedOperator",
     "DataplexImpactCheckOperator",
     "DataplexImportFieldLineageOperator",
     "DataplexRecordLineageOperator",

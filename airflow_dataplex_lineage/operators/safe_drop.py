@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow_dataplex_lineage.compat import AirflowException, AirflowFailException, task_errors
+from airflow_dataplex_lineage.compat import AirflowException, AirflowFailException, AirflowSkipException, task_errors
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.operators.audit import AUDIT_FIELDS, AuditOperator
 from airflow_dataplex_lineage.operators.base import SERVICE_FIELDS, DataplexLineageOperator
@@ -31,7 +31,7 @@ class DropArguments(AuditOperator):
     :param backup: ``False`` drops with no way back.
     :param backup_dataset: Holds the snapshots, in the tables' region. Default: each table's own dataset.
     :param backup_days: How long a snapshot is kept.
-    :param receipts: A folder or ``gs://`` URL. Default: Managed Airflow's bucket, else the Airflow home.
+    :param receipts: A folder or ``gs://`` URL. Default: ``receipts`` beneath the setting ``state``.
     """
 
     template_fields: Sequence[str] = (*AUDIT_FIELDS, "backup", "backup_dataset", "backup_days", "receipts")
@@ -58,14 +58,17 @@ class DropArguments(AuditOperator):
         return task_audit.connection_for(self.arguments(DropArguments.template_fields) | instead, context)
 
     def read_targets(self, connection: Connection) -> list[Target]:
-        """Read the rendered targets."""
+        """Read the rendered targets. If they are the output of ``unused`` and it found nothing, skip the task."""
         from airflow_dataplex_lineage import auditing
 
-        if not self.targets:
+        targets = self.targets
+        if isinstance(targets, Mapping) and "drop_order" in targets and not (targets := targets["drop_order"]):
+            raise AirflowSkipException("No unused table was found.")
+        if not targets:
             raise InputError("There is nothing to drop. Give targets.")
-        return auditing.read_targets(connection.settings, self.targets, self.column)
+        return auditing.read_targets(connection.settings, targets, self.column)
 
-    def plan(self, connection: Connection, context: Context) -> SafeDrop:
+    def plan(self, connection: Connection, targets: list[Target], context: Context) -> SafeDrop:
         """Look at what would go, and check that it can be backed up."""
         from airflow_dataplex_lineage.drops.drop import SafeDrop
 
@@ -74,14 +77,16 @@ class DropArguments(AuditOperator):
         run = {"dag_id": self.dag_id, "run_id": getattr(ti, "run_id", None) or uuid.uuid4().hex}
         task = run | {"task_id": self.task_id, "map_index": getattr(ti, "map_index", -1)}
         with_backup = _switch("backup", self.backup)
-        return SafeDrop(connection, self.read_targets(connection), task, with_backup=with_backup, log=self.log.info)
+        return SafeDrop(connection, targets, task, with_backup=with_backup, log=self.log.info)
 
-    def audit(self, targets: list[Target], context: Context, **instead: object) -> Impact:
-        """Audit, and publish the result."""
-        from airflow_dataplex_lineage import task_audit, task_reports
+    def audit(self, targets: list[Target], context: Context, *, each_alone: bool = False, **instead: object) -> Impact:
+        """Audit, and publish the result. ``instead`` replaces settings."""
+        from airflow_dataplex_lineage import auditing, task_reports
 
         connection = self.connect(context, **instead)
-        impact = task_audit.audit(connection, {"targets": targets, "accept_unknown": self.accept_unknown}, context)
+        impact = auditing.run_audit(
+            connection, targets=targets, accept_unknown=self.accept_unknown, context=context, each_alone=each_alone
+        )
         task_reports.publish(impact, context, connection=connection, report_path=self.report_path)
         return impact
 
@@ -104,24 +109,30 @@ class BigQuerySafeDropOperator(DropArguments):
 
     def execute(self, context: Context) -> dict[str, Any]:
         """Drop, and return the receipt."""
+        with task_errors():
+            targets = self.read_targets(self.connect(context))
+        return self.drop(targets, context)
+
+    def drop(self, targets: list[Target], context: Context) -> dict[str, Any]:
+        """Drop these targets, and return the receipt."""
         from airflow_dataplex_lineage import task_audit
 
         with task_errors():
             is_dry_run = _switch("dry_run", self.is_dry_run)
-            drop = self.plan(self.connect(context), context)
+            drop = self.plan(self.connect(context), targets, context)
             if drop.earlier and not is_dry_run:  # Airflow has cleared the XCom, and this try may stop short.
                 self._announce(drop.earlier, context)
             impact = None
             if drop.needs_audit:
-                impact = self.audit(drop.audit_targets(), context, **self.audit_settings(drop, context))
+                impact = self.audit(drop.audit_targets(), context, since=self.counts_since(drop, context))
                 task_audit.stop_unless_clear(impact)
             if is_dry_run:
                 return _for_xcom(drop.dry_run(impact))
             return _for_xcom(drop.run(impact, lambda receipt: self._announce(receipt, context)))
 
-    def audit_settings(self, drop: SafeDrop, context: Context) -> dict[str, object]:
-        """Return any settings of the audit that depend on what is about to go."""
-        return {}
+    def counts_since(self, drop: SafeDrop, context: Context) -> object:
+        """Return the ``since`` of the audit."""
+        return self.since
 
     def _announce(self, receipt: Receipt, context: Context) -> None:
         self.log.info("The receipt (%s) is at %s. To undo: %s", receipt.state, receipt.path, receipt.command)

@@ -35,6 +35,11 @@ def to_csv(result: Result) -> str:
     else:
         header = FieldSource._fields[: None if result.to_origin else -1]  # One hop has nothing to go through.
         rows = (source[: len(header)] for source in result.sources)
+    return write_csv(header, rows)
+
+
+def write_csv(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
+    """Write rows so that a spreadsheet takes no cell for a formula."""
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
     writer.writerow(header)

@@ -259,11 +259,13 @@ def sections(result: Result, name: Escape, prose: Escape) -> Iterator[tuple[str,
         lists["Drop order"] = [name(step) for step in result.drop_order]
     notes = [*(result.notes if isinstance(result, Impact) else ()), unfetched_note(result)]
     lists["Notes"] = [prose(note) for note in notes if note]
-    lists["Searched"] = [prose(_searched(source, details)) for source, details in result.searched.items()]
+    lists["Searched"] = [prose(searched_line(source, details)) for source, details in result.searched.items()]
     return ((heading, entries) for heading, entries in lists.items() if entries)
 
 
-def _searched(source: str, details: dict[str, object]) -> str:
+def searched_line(source: str, details: dict[str, object]) -> str:
+    """Say what one source of evidence looked at."""
+
     def shown(value: object) -> str:
         return (", ".join(map(str, value)) or "none") if isinstance(value, list | tuple) else str(value)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from airflow.providers.common.compat.sdk import DAG, TaskDeferred
 
-from airflow_dataplex_lineage.compat import AIRFLOW_V_3_0_PLUS, AirflowFailException, BaseNotifier
+from airflow_dataplex_lineage.compat import AIRFLOW_V_3_0_PLUS, AirflowFailException, BaseNotifier, TaskGroup
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.guard import retire_table
 from tests.drops.running import ORDERS, ROWS, VIEW, changes, context_of
@@ -38,13 +38,13 @@ def retire(*steps, run_id="run", table=ORDERS, **arguments):
     return result
 
 
-def quiet_label(shop):
-    return shop.resource(ORDERS)["labels"].get("quiet-since")
+def quiet_label(shop, table=ORDERS):
+    return shop.resource(table)["labels"].get("quiet-since")
 
 
-def let_days_pass(shop, days):
-    seconds, owner = quiet_label(shop).split("-")
-    shop.resource(ORDERS)["labels"]["quiet-since"] = f"{int(seconds) - days * 86400}-{owner}"
+def let_days_pass(shop, days, table=ORDERS):
+    seconds, owner = quiet_label(shop, table).split("-")
+    shop.resource(table)["labels"]["quiet-since"] = f"{int(seconds) - days * 86400}-{owner}"
 
 
 def days_to_wait(**arguments):
@@ -163,6 +163,7 @@ DAGS = """
 from airflow.providers.common.compat.sdk import DAG, task
 from airflow_dataplex_lineage.guard import retire_table
 from airflow_dataplex_lineage.operators import BigQueryRestoreDropOperator, BigQuerySafeDropOperator
+from airflow_dataplex_lineage.operators import DataplexFindUnusedOperator
 
 with DAG("retire", schedule=None, params={"rehearse": False}) as dag:
     approve = task(lambda: None, task_id="approve")
@@ -170,17 +171,69 @@ with DAG("retire", schedule=None, params={"rehearse": False}) as dag:
     BigQueryRestoreDropOperator(task_id="restore", receipt=group.get_child_by_label("drop").output)
     each = BigQuerySafeDropOperator.partial(task_id="each", dry_run="{{ params.rehearse }}")
     each.expand(targets=["s.d.a", "s.d.b"])
+    BigQuerySafeDropOperator(task_id="sweep", targets=DataplexFindUnusedOperator(task_id="find", scopes="s.e").output)
+    old = DataplexFindUnusedOperator(task_id="find_old", scopes="s.f").output
+    retire_table(old, quiet_for="3s", lineage_delay=0)
 """
 
 
 def test_on_real_airflow_a_table_is_retired_and_restored(shop, make_airflow):
-    shop.table("s.d.a")
-    shop.table("s.d.b")
+    going = ["s.d.a", "s.d.b", "s.e.c", "s.f.d", "s.f.e"]
+    for name in going:
+        shop.table(name)
     airflow = make_airflow(AIRFLOW__OPENLINEAGE__DISABLED="true")
     airflow.run_dags(DAGS, "retire")
     assert set(airflow.task_states("retire").values()) == {"success"}, airflow.log
     assert airflow.xcom("retire", "retire_orders.drop", "receipt")["state"] == "dropped"
     assert airflow.xcom("retire", "restore", "return_value")["objects"][0]["status"] == "restored"
     assert shop.rows(ORDERS) == ROWS
-    assert not (shop.exists("s.d.a") or shop.exists("s.d.b"))
+    assert not any(map(shop.exists, going))
     assert len({airflow.xcom("retire", "each", "receipt", index)["path"] for index in (0, 1)}) == 2
+
+
+def test_of_many_tables_one_that_is_in_use_or_called_off_holds_up_no_other(shop):
+    tables = [ORDERS, VIEW, "shop.raw.used", "shop.raw.under_used", "shop.raw.wanted"]
+    for name in tables[3:]:
+        shop.table(name)
+    shop.view(VIEW, f"SELECT id FROM {ORDERS}")
+    shop.view("shop.raw.used", "SELECT id FROM shop.raw.under_used")
+    shop.view("shop.mart.outside", "SELECT id FROM shop.raw.used")
+    told = []
+    retire("deprecate", "notify", table=tables, notifier=lambda context: told.append(context["retirement"]))
+    assert [(notice["table"], "outside" in notice["message"]) for notice in told] == list(
+        zip(tables, [False, False, True, True, False], strict=True)
+    )
+    assert days_to_wait(table=tables) == 15
+    with pytest.raises(AirflowFailException, match="quiet period lasts until"):
+        retire("drop", table=tables)
+    for name in tables:
+        let_days_pass(shop, 16, name)
+    del shop.resource("shop.raw.wanted")["labels"]["deprecated"]
+    with pytest.raises(
+        AirflowFailException, match=r"(?s)Dropped 2 of 5.*used by bigquery:shop.mart.outside.*called off"
+    ):
+        retire("wait", "drop", table=tables)
+    assert list(map(shop.exists, tables)) == [False, False, True, True, True]
+
+    shop.sql("DROP VIEW shop.mart.outside")
+    shop.resource("shop.raw.wanted")["labels"]["deprecated"] = "true"
+    receipt = retire("drop", table=tables)
+    assert len(receipt["objects"]) == 5 and not any(map(shop.exists, tables))
+    assert retire("drop", table=tables) == receipt
+
+
+def test_a_restore_keeps_a_deprecated_label_that_was_the_owners(shop, command):
+    shop.resource(ORDERS)["labels"] = {"deprecated": "true"}
+    retire("deprecate", "notify")
+    let_days_pass(shop, 16)
+    assert command("restore", retire("drop")["path"]).status == 0
+    assert shop.resource(ORDERS)["labels"].keys() == {"deprecated", "restored-from-drop"}
+
+
+def test_default_group_ids_do_not_collide():
+    tables = ["shop.raw.orders", "shop.mart.orders", "other.mart.orders", "other.mart.orders", ["a.b.c"], ["a.b.d"]]
+    ids = ["orders", "mart_orders", "other_mart_orders", "other_mart_orders_4", "tables", "tables_2"]
+    with DAG("many", schedule=None):
+        assert [retire_table(table).group_id for table in tables] == [f"retire_{name}" for name in ids]
+        with TaskGroup("outer"):
+            assert [retire_table(table).group_id for table in tables] == [f"outer.retire_{name}" for name in ids]

@@ -24,9 +24,12 @@ JOB_COLUMNS = {
     "labels": "STRUCT(key TEXT, value TEXT)[]",
 }
 _NAME = ["table_catalog", "table_schema", "table_name"]
+_BYTES = [f"{age}_{model}_bytes" for model in ("logical", "physical") for age in ("active", "long_term")]
+_TYPES = {"time": "TIMESTAMPTZ", "bytes": "BIGINT", "deleted": "BOOLEAN"}
 _COLUMNS = {
     "VIEWS": [*_NAME, "view_definition", "use_standard_sql"],
     "TABLES": [*_NAME, "table_type", "ddl", "base_table_name", "creation_time"],
+    "TABLE_STORAGE": [*_NAME, "deleted", "storage_last_modified_time", "total_logical_bytes", *_BYTES],
     "ROUTINES": [f"routine_{part}" for part in ("catalog", "schema", "name", "type", "body", "definition")] + ["ddl"],
     "SCHEMATA_LINKS": ["catalog_name", "schema_name", "linked_schema_catalog_name", "linked_schema_name"],
 }
@@ -100,7 +103,7 @@ class InformationSchema:
     def _build(self, view):
         if self._built.get(view) == self._catalog.version:
             return
-        columns = {name: "TIMESTAMPTZ" if name == "creation_time" else "TEXT" for name in ["location", *_COLUMNS[view]]}
+        columns = {name: _TYPES.get(name.rpartition("_")[2], "TEXT") for name in ["location", *_COLUMNS[view]]}
         rows = [
             dict(zip(columns, (dataset.location, *row), strict=True))
             for dataset in [*self._catalog.datasets.values(), *self._catalog.deleted]
@@ -127,6 +130,11 @@ def _rows(view, dataset):
                 body if kind == "PROCEDURE" else f"AS ({body})"
             )
             yield *entry.name, kind, "SQL" if resource.get("language", "SQL") == "SQL" else "EXTERNAL", body, ddl
+        elif view == "TABLE_STORAGE":
+            if resource["type"] not in ("VIEW", "EXTERNAL"):  # Seed numBytes and numLongTermBytes. Compression is 4:1.
+                size, old = int(resource.get("numBytes", 0)), int(resource.get("numLongTermBytes", 0))
+                written = datetime.fromtimestamp(int(resource["lastModifiedTime"]) / 1000, UTC).isoformat()
+                yield *entry.name, False, written, size, size - old, old, (size - old) // 4, old // 4
         elif view == "TABLES":
             base = resource.get("snapshotDefinition") or resource.get("cloneDefinition")
             kind = {"TABLE": "CLONE" if base else "BASE TABLE"}.get(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -20,7 +21,13 @@ def section(name: str) -> dict[str, str]:
     """Return the keys of a section with their values as text."""
     from airflow.providers.common.compat.sdk import conf
 
-    return {key: conf.get(name, key, fallback="") or "" for key in conf.getsection(name) or ()}
+    # Airflow 2 lists nothing for a section that only environment variables set.
+    prefix = f"AIRFLOW__{name.upper()}__"
+    keys = [
+        *(conf.getsection(name) or ()),
+        *(key[len(prefix) :].lower() for key in os.environ if key.startswith(prefix)),
+    ]
+    return {key: conf.get(name, key, fallback="") or "" for key in keys}
 
 
 def openlineage_transport() -> Mapping[str, Any]:

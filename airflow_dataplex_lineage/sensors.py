@@ -44,11 +44,13 @@ class _WaitingSensor(DataplexLineageOperator, BaseSensorOperator):
 
     def poke(self, context: Context) -> bool:
         """Look once."""
-        from airflow_dataplex_lineage import waiting
+        from airflow_dataplex_lineage import task_reports, waiting
 
         with task_errors():
             self._status = waiting.check(self._portable(context), context)
         self.log.info("%s", self._status.message)
+        if self._status.impact and not self._status.ready:
+            task_reports.publish_waiting(self._status.impact, context)
         return self._status.ready
 
     def execute(self, context: Context) -> object:

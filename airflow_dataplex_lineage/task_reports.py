@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from airflow_dataplex_lineage import report
+from airflow_dataplex_lineage._airflow.xcom_keys import PAGE_KEY, SUMMARY_KEY, is_report
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.errors import DataplexLineageError
 from airflow_dataplex_lineage.storage import open_parent
@@ -20,10 +21,6 @@ if TYPE_CHECKING:
     from airflow_dataplex_lineage.impact.result import Impact
     from airflow_dataplex_lineage.report.model import Result
 
-SUMMARY_KEY = "impact"
-PAGE_KEY = "impact_page"
-"""Holds more rows for the page in Airflow. It is pushed only when the summary had to leave some out."""
-PAGE_PATH = "/dataplex-lineage/report"
 _LOGGED_ROWS = 100
 _WRITE_SECONDS = 300
 
@@ -45,7 +42,7 @@ def publish(
     :param report_path: A file for the full report, whose suffix gives the form.
         Without it, each try gets an HTML file of its own beneath the ``reports`` setting, if that is set.
     """
-    level = logging.INFO if result.may_proceed else logging.ERROR
+    level = logging.INFO if result.may_proceed else logging.WARNING if result.went_ahead else logging.ERROR
     log.log(level, "%s", report.render(report.excerpt(result, _LOGGED_ROWS), "text").rstrip())
 
     ti = context.get("ti")
@@ -57,12 +54,26 @@ def publish(
     summary = report.summary(result, written)
     if summary["cut"] and not path:
         log.info(report.KEEP_EVERY_ROW)
-    if ti is not None:
-        with _logging_failure("push the summary to XCom"):
-            ti.xcom_push(key=SUMMARY_KEY, value=summary)
-            if summary["cut"]:
-                ti.xcom_push(key=PAGE_KEY, value=report.stored(result))
+    _push(ti, result, summary, waiting=False)
     return summary
+
+
+def publish_waiting(result: Impact, context: Mapping[str, Any]) -> None:
+    """Push the XComs of a sensor that is still waiting, so that its page says for whom."""
+    _push(context.get("ti"), result, report.summary(result), waiting=True)
+
+
+def _push(ti: Any, result: Impact, summary: dict[str, Any], *, waiting: bool) -> None:
+    if ti is None:
+        return
+    with _logging_failure("push the summary to XCom"):
+        about = {"report": summary["report"], "try_number": ti.try_number, "waiting": waiting}
+        ti.xcom_push(key=PAGE_KEY, value=(report.stored(result) if summary["cut"] else summary) | about)
+        earlier = ti.xcom_pull(task_ids=ti.task_id, key=SUMMARY_KEY, map_indexes=ti.map_index)
+        if earlier is None or is_report(earlier):
+            ti.xcom_push(key=SUMMARY_KEY, value=summary)
+        else:
+            log.warning("This task has its own XCom called %s, so the summary is only in %s.", SUMMARY_KEY, PAGE_KEY)
 
 
 def write(result: Result, path: str, connection: Connection) -> None:

@@ -98,6 +98,11 @@ class Sandbox:
             self.wait_for(lambda: not processes or self.is_serving(), "starting", processes)
             yield processes + [stack.enter_context(self.start(["-m", "airflow", *words])) for words in commands]
 
+    def ask_for_no_login(self) -> None:
+        """Let anyone who can reach the UI, which listens on loopback alone, act as an administrator."""
+        self.environment["AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS"] = "True"
+        (self.home / "webserver_config.py").write_text('AUTH_ROLE_PUBLIC = "Admin"\n')  # The same for Airflow 2.
+
     def is_serving(self) -> bool:
         """Tell whether the web server takes connections."""
         with socket.socket() as probe:

@@ -1,10 +1,11 @@
-"""Exploring: the lineage around a name, and the source of each field of a table."""
+"""The ``trace`` and ``fields`` searches: the lineage around a name, and the source of each field of a table."""
 
 from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from datetime import UTC
+from typing import TypeVar, get_args
 
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
@@ -19,6 +20,10 @@ from airflow_dataplex_lineage.names import Target
 from airflow_dataplex_lineage.settings import values
 
 N = TypeVar("N")
+_Hop = tuple[Node, Node, int, Link]
+"""A link that was followed, after its near end, its far end and its depth."""
+# Times cost a call for each table, so only this many of the nearest get their links' times and processes.
+_MOST_DETAILED_TABLES = 40
 
 
 def trace(
@@ -38,33 +43,90 @@ def trace(
     depth = _read_depth(depth)
     search = Search(connection, Deadline(connection.settings.audit_timeout), limits=limits)
     since = connection.settings.cutoff()
-    steps: Iterable[tuple[Node, Node, int, Link]]
+    spooled: Sequence[Link] = ()
+    hops: list[_Hop]
     if targets[0].column:
         columns = ColumnLineage(search, targets, way, max_depth=depth, since=since)
-        roots = columns.walk_from(targets)
-
-        def onward(node: Node) -> Iterable[tuple[Node, Link]]:
-            links = (link for link in columns.links_from(*node) if dependency in (None, link.dependency))
-            return ((columns.ends(link)[1], link) for link in links)
-
-        # A link may name a part of the field that led to it. It is shown under its own path.
-        hopped = _steps(roots, onward, depth)
-        steps = (((near[0], columns.ends(link)[0][1]), far, hops, link) for near, far, hops, link in hopped)
+        hops = list(_column_hops(columns, columns.walk_from(targets), depth, dependency))
+        tables = TableLineage(search, targets, way, max_depth=1)
     else:
-        pending = search.read_spool()
-        tables = TableLineage(search, targets, way, pending=pending, max_depth=depth, since=since)
+        spooled = search.read_spool()
+        tables = TableLineage(search, targets, way, pending=spooled, max_depth=depth, since=since)
         tables.walk(names := [target.name for target in targets])
         found = _steps(names, lambda name: tables.links_from(name).items(), depth)
-        steps = (((near, ()), (far, ()), hops, link) for near, far, hops, link in found)
+        hops = [((near, ()), (far, ()), number, link) for near, far, number, link in found]
+    gaps, searched = _gaps(search, targets, hops, spooled), _searched(search, depth, dependency)
+    return Trace(list(targets), way, _traced_links(hops, way, tables), gaps, searched)
+
+
+def _column_hops(
+    columns: ColumnLineage, roots: Sequence[Node], depth: int | None, dependency: str | None = None
+) -> Iterator[_Hop]:
+    def onward(node: Node) -> Iterable[tuple[Node, Link]]:
+        links = (link for link in columns.links_from(*node) if dependency in (None, link.dependency))
+        return ((columns.ends(link)[1], link) for link in links)
+
+    # A link may name a part of the field that led to it. It is shown under its own path.
+    for near, far, number, link in _steps(roots, onward, depth):
+        yield (near[0], columns.ends(link)[0][1]), far, number, link
+
+
+def _traced_links(hops: Sequence[_Hop], way: Direction, tables: TableLineage) -> list[TracedLink]:
+    """Return each link once, with its time and processes. A column link gets those of its tables' link."""
+    nearest = list(dict.fromkeys(near[0] for near, *_ in hops))[:_MOST_DETAILED_TABLES]
+    tables.walk(name for name in nearest if not tables.reaches(name))
+    tables.add_times(nearest)
+    tables.add_processes(nearest)
+    details = {name: tables.links_from(name) for name in nearest}
     links: dict[tuple[Node, Node], TracedLink] = {}
-    for near, far, hops, link in steps:
+    for near, far, number, link in hops:
         source, target = (near, far) if way == "downstream" else (far, near)
         fields = ".".join(source[1]) or None, ".".join(target[1]) or None
-        links.setdefault(
-            (source, target), TracedLink(source[0], target[0], hops, *fields, link.dependency, link.last_seen)
-        )
-    ordered = sorted(links.values(), key=lambda row: (row.depth, *row[:2], row.source_field, row.target_field))
-    return Trace(list(targets), way, ordered, search.gaps, {"lineage": search.describe()})
+        detailed = details.get(near[0], {}).get(far[0], link)
+        about = link.dependency, link.last_seen or detailed.last_seen, detailed.processes
+        links.setdefault((source, target), TracedLink(source[0], target[0], number, *fields, *about))
+    return sorted(links.values(), key=lambda row: (row.depth, *row[:2], row.source_field, row.target_field))
+
+
+def _gaps(search: Search, targets: Sequence[Target], hops: Sequence[_Hop], spooled: Sequence[Link] = ()) -> list[Gap]:
+    """Return the search's gaps. The service answers "no links" for a typo too, so an unknown name is one as well."""
+    first = [near for near, _, number, _ in hops if number == 1]
+    linked = {name for name, _ in first} | {(name, folded(name, field)[0]) for name, field in first if field}
+    unknown = [t for t in targets if ((t.name, folded(t.name, t.field)[0]) if t.column else t.name) not in linked]
+    for way in get_args(Direction):
+        if unknown and not search.gaps:
+            unknown = _without_links(search, unknown, way, spooled)
+    if search.gaps:  # After a failed search, "it has no link" would point the user at the wrong cause.
+        return search.gaps
+    why = f"it has no link in either direction in {', '.join(search.locations)}"
+    remedy = "Check its spelling and letter case, the location, and that this account may read its project."
+    return [Gap(f"Lineage does not know {target}: {why}.", remedy, target=target.name) for target in unknown]
+
+
+def _without_links(search: Search, targets: list[Target], way: Direction, spooled: Sequence[Link]) -> list[Target]:
+    """Return the targets that have no link of any age in one direction."""
+    tables, columns = (
+        TableLineage(search, [], way, pending=spooled, max_depth=1),
+        ColumnLineage(search, [], way, max_depth=1),
+    )
+    tables.walk(target.name for target in targets if not target.column)
+    targets = [target for target in targets if target.column or not tables.has_own_link(target.name)]
+    columns.list_tables(target.name for target in targets)
+    columns.walk_from(targets)
+    return [
+        t for t in targets if not any(columns.links_from(t.name, t.field) if t.column else columns.links_of(t.name))
+    ]
+
+
+def _searched(search: Search, depth: int | None = None, dependency: str | None = None) -> dict[str, dict[str, object]]:
+    """Say what was searched, with every filter in force."""
+    described, since = search.describe(), search.settings.cutoff()
+    filters = [f"up to depth {depth:,}"] if depth else []
+    filters += [f"only {dependency} links"] if dependency else []
+    if since:
+        filters.append(f"only links seen since {since.astimezone(UTC):%Y-%m-%d %H:%M} UTC")
+        described["covers"] = "the projects that this account may read, and at most the 30 days that the service keeps"
+    return {"lineage": described | ({"filters": filters} if filters else {})}
 
 
 def _checked(targets: Sequence[Target], direction: str, dependency: str | None) -> Direction:
@@ -121,7 +183,10 @@ def fields(connection: Connection, targets: Sequence[Target], *, to_origin: bool
     lineage.walk([(table.name, path) for path in paths])
     paths = list({folded(table.name, path): path for path in paths}.values())
     rows = [row for path in paths for row in _sources(lineage, (table.name, path), depth)]
-    return Fields(table.name, rows, to_origin, search.gaps, {"lineage": search.describe()})
+    hops = list(_column_hops(lineage, [(table.name, path) for path in paths], depth))
+    gaps, searched = _gaps(search, targets, hops), _searched(search)
+    links = _traced_links(hops, "upstream", TableLineage(search, [table], "upstream", max_depth=1))
+    return Fields(table.name, rows, to_origin, gaps, searched, links)
 
 
 def _sources(lineage: ColumnLineage, root: Node, depth: int | None) -> list[FieldSource]:
@@ -133,7 +198,9 @@ def _sources(lineage: ColumnLineage, root: Node, depth: int | None) -> list[Fiel
 
     reached: dict[Node, FieldSource] = {}
     start: tuple[Node, str | None] = (root, COPY)
-    for _, (node, kind), hops, _ in _steps([start], onward, depth):
+    before: dict[Node, Node] = {}
+    for (near, _), (node, kind), hops, _ in _steps([start], onward, depth):
+        before.setdefault(node, near)
         row = reached.setdefault(node, FieldSource(".".join(root[1]), node[0], ".".join(node[1]), kind, hops))
         if kind == TRANSFORM:
             reached[node] = row._replace(dependency=kind)
@@ -141,6 +208,13 @@ def _sources(lineage: ColumnLineage, root: Node, depth: int | None) -> list[Fiel
     def is_origin(node: Node) -> bool:
         return all(lineage.ends(link)[1] == node for link in lineage.links_from(*node))
 
+    def through(node: Node) -> tuple[str, ...]:
+        between = []
+        while (node := before[node]) != root:
+            between.append(".".join([node[0], *node[1]]))
+        return tuple(reversed(between))
+
     # Where every way back runs in a circle there is no origin, so all that was reached is shown.
-    ends = [row for node, row in reached.items() if depth or is_origin(node)] or list(reached.values())
-    return sorted(ends, key=lambda row: row[1:3]) or [FieldSource(".".join(root[1]), None, None, None, 0)]
+    ends = [node for node in reached if depth or is_origin(node)] or list(reached)
+    rows = [reached[node]._replace(through=through(node)) for node in ends]
+    return sorted(rows, key=lambda row: row[1:3]) or [FieldSource(".".join(root[1]), None, None, None, 0)]

@@ -29,7 +29,10 @@ _STYLES = {
 def flowchart(result: Result) -> str:
     """Draw every node and link, beside notes that give the verdict and the gaps."""
     nodes = tree(result)
-    notes = [wording.headline(result) if isinstance(result, Impact) else wording.partial(result)]
+    if isinstance(result, Impact):
+        notes = [wording.headline(result)]
+    else:
+        notes = [wording.partial(result), "; ".join(wording.filters(result))]
     notes += [f"Gap: {gap.reason} {gap.remedy}" for gap in result.gaps]
     lines = ["flowchart LR", *(f'  note{index}>"{_label(note)}"]' for index, note in enumerate(notes) if note)]
     downstream, verdicts = flows_outwards(result), wording.own_verdicts(result)

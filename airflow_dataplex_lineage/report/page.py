@@ -12,7 +12,7 @@ import html
 import json
 from collections.abc import Iterator
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
 from airflow_dataplex_lineage.impact.result import Consumer, Edge, Fields, Impact, SetAside, TracedLink
 from airflow_dataplex_lineage.names import describe
@@ -24,7 +24,21 @@ from airflow_dataplex_lineage.report.wording import plain
 _OPEN_ENTRIES = 5
 
 
-def page(result: Result, full_report: str | None = None) -> str:
+class TaskBanner(NamedTuple):
+    """Says which task a page in Airflow is about. A page that has one reloads itself when its version changes."""
+
+    names: list[tuple[str, str]]
+    """Pairs such as ``("DAG", "nightly")``."""
+    version: str
+    alert: str = ""
+
+    @property
+    def digest(self) -> str:
+        """What the page expects back when it asks for its own address with ``poll`` added."""
+        return hashlib.sha256(self.version.encode()).hexdigest()
+
+
+def page(result: Result, full_report: str | None = None, banner: TaskBanner | None = None) -> str:
     """Write the page.
 
     :param full_report: Where the whole audit is, if ``result`` is an excerpt.
@@ -36,7 +50,8 @@ def page(result: Result, full_report: str | None = None) -> str:
         parts = [_verdict(result), _left_out(result, full_report), targets]
     else:
         title = wording.title(result, nodes)
-        tone, badge = ("unknown", "Partial") if result.gaps else ("neutral", "Complete")
+        whole = "Filtered" if wording.filters(result) else "Complete"
+        tone, badge = ("unknown", "Partial") if result.gaps else ("neutral", whole)
         parts = [_header(tone, badge, title, f"<p>{wording.partial(result)}</p>" if result.gaps else "")]
     gaps = [f'{_text(gap.reason)}<span class="remedy"><b>Remedy</b> {_text(gap.remedy)}</span>' for gap in result.gaps]
     parts.append(_card("Gaps", gaps, "gaps"))
@@ -48,23 +63,36 @@ def page(result: Result, full_report: str | None = None) -> str:
         parts += [_static("explorer.html"), f'<script type="application/json" id="data">{encoded}</script>']
         script = "".join(map(_static, ("names.js", "graph.js", "explorer.js")))
     parts.append(f'<div class="cards">{"".join(_cards(result))}</div>')
-    return _document(title, "\n".join(filter(None, parts)), script)
+    return _document(title, "\n".join(filter(None, parts)), script, banner)
 
 
-def notice(heading: str, explanation: str) -> str:
+def notice(heading: str, explanation: str, banner: TaskBanner | None = None) -> str:
     """Write a page that stands in for a report."""
-    return _document(heading, _header("neutral", "Impact", heading, f"<p>{_text(explanation)}</p>"), "")
+    return _document(heading, _header("neutral", "Impact", heading, f"<p>{_text(explanation)}</p>"), "", banner)
 
 
-def _document(title: str, body: str, script: str) -> str:
+def _document(title: str, body: str, script: str, banner: TaskBanner | None) -> str:
     style = _static("page.css")
+    if banner:
+        body, script = _banner(banner) + body, script + _static("follow.js")
     policy = f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; base-uri 'none'"
+    policy += "; connect-src 'self'" if banner else ""
     return (
         '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
         f"<title>{_text(title)}</title>\n<style>{style}</style>\n</head>\n"
         f"<body>\n<main>\n{body}\n</main>\n<script>{script}</script>\n</body>\n</html>\n"
+    )
+
+
+def _banner(banner: TaskBanner) -> str:
+    names = "".join(f"<li>{label} <b>{_text(value)}</b></li>" for label, value in banner.names)
+    offline = "This page cannot reach Airflow, or you were signed out, so it may be out of date. Reload it."
+    return (
+        f'<ul id="task" data-version="{banner.digest}">{names}</ul>'
+        f'<p id="offline" class="card alert" role="alert" hidden>{offline}</p>'
+        + (f'<p id="alert" class="card alert">{_text(banner.alert)}</p>' if banner.alert else "")
     )
 
 

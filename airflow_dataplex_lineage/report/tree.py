@@ -58,8 +58,7 @@ def tree(result: Result) -> list[Node]:
         return _impact_tree(result)
     if isinstance(result, Fields):
         roots = (Target(result.table, name) for name in dict.fromkeys(source.field for source in result.sources))
-        direct = [TracedLink(t, result.table, d, f, own, k) for own, t, f, k, d, _ in result.sources if t]
-        return _link_tree(roots, result.links or direct, upstream=True)
+        return _link_tree(roots, result.links, upstream=True)
     return _link_tree(result.targets, result.links, upstream=result.direction == "upstream")
 
 

@@ -123,6 +123,11 @@ def next_step(impact: Impact, *, named: bool = True) -> str:
     return f"Look at {_to_deal_with(impact, named)}. If a consumer is not affected, add a waiver and check again."
 
 
+def awaited(impact: Impact) -> str:
+    """Say what must change before the verdict is clear."""
+    return f"{_to_deal_with(impact, True)} to stop using it" if impact.consumers else "a search with no gaps"
+
+
 def _to_deal_with(impact: Impact, named: bool) -> str:
     """Name the first blockers, or else the first possible consumers, each with its owner or its indirect path."""
     if not named:
@@ -161,11 +166,18 @@ def subject(result: Result) -> str:
 
 def title(result: Trace | Fields, nodes: list[Node] | None = None) -> str:
     """Say what a trace or a field search shows. Pass its ``tree`` if you have built it."""
+    narrowed = f" ({'; '.join(filters(result))})" if filters(result) else ""
     if isinstance(result, Fields):
-        what = "Origins" if result.to_origin else "Sources"
-        return f"{what} of {number(len({source.field for source in result.sources}), 'field')} of {subject(result)}"
+        count = number(len({source.field for source in result.sources}), "field")
+        return f"{'Origins' if result.to_origin else 'Sources'} of {count} of {subject(result)}{narrowed}"
     size = f"{number(len(reached(nodes or tree(result))), 'node')}, {number(len(result.links), 'link')}"
-    return f"{result.direction.capitalize()} of {subject(result)}: {size}"
+    return f"{result.direction.capitalize()} of {subject(result)}{narrowed}: {size}"
+
+
+def filters(result: Trace | Fields) -> list[str]:
+    """Return what narrowed a search, such as ``up to depth 2``."""
+    listed = (details.get("filters") for details in result.searched.values())
+    return [str(words) for some in listed if isinstance(some, list) for words in some]
 
 
 def partial(result: Trace | Fields) -> str:
@@ -252,7 +264,8 @@ def sections(result: Result, name: Escape, prose: Escape) -> Iterator[tuple[str,
             for use in result.waivers
         ]
         lists["Recent writers"] = [
-            f"{name(writer.who)} wrote {name(writer.target)} in {number(writer.jobs, 'job')}"
+            f"{name(writer.who)} {'wrote' if writer.jobs else 'writes'} {name(writer.target)}"
+            + (f" in {number(writer.jobs, 'job')}" if writer.jobs else "")
             + (f", last at {when(writer.last_seen)}" if writer.last_seen else "")
             for writer in result.writers
         ]

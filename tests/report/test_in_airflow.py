@@ -8,6 +8,7 @@ import threading
 from email import message_from_bytes
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import urlencode
 
 import pytest
 import requests
@@ -20,9 +21,15 @@ ROOT = Path(__file__).parents[2]
 USERS = ("owner", "outsider", "no_xcom")
 
 DAGS = """
+import json
+from pathlib import Path
 from airflow_dataplex_lineage import task_reports
+from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.settings import Settings
 from airflow_dataplex_lineage.compat import DAG, AirflowFailException, BaseOperator
+from airflow_dataplex_lineage.guard import guarded
 from airflow_dataplex_lineage.links import ConsoleLink, ImpactReportLink
+from airflow.providers.common.compat.sdk import task
 from dags_examples.notify_on_block import check
 from tests.report import samples
 
@@ -39,7 +46,7 @@ class Audit(BaseOperator):
     def execute(self, context):
         if self.size is not None:
             impact = samples.wide(self.size) if self.size else samples.shop()
-            task_reports.publish(impact, context, report_path=None, reports_folder=None, gcp_conn_id=None)
+            task_reports.publish(impact, context, connection=Connection(Settings.resolve()), report_path=None)
             raise AirflowFailException("blocked")
 
 
@@ -47,6 +54,27 @@ with DAG("audits", schedule=None) as audits:
     Audit(task_id="shop", size=0)
     Audit(task_id="silent", size=None)
     Audit.partial(task_id="mapped").expand(size=[3, 5000])
+
+    @task
+    def own_xcom(ti=None):
+        ti.xcom_push("impact", {"rows": 3})
+
+    @task
+    def own_xcom_then_audit(**context):
+        context["ti"].xcom_push("impact", {"rows": 3})
+        task_reports.publish(samples.shop(), context, connection=Connection(Settings.resolve()), report_path=None)
+
+    @task
+    def old_release(ti=None):
+        for key in ("impact", "impact_page"):
+            ti.xcom_push(key, json.loads((Path(samples.__file__).parent / f"format_1/xcom_{key}.json").read_text()))
+
+    @task
+    def drop():
+        pass
+
+    own_xcom(), own_xcom_then_audit(), old_release()
+    guarded(drop(), targets=["shop.raw.orders_v1"])
 """
 
 # Airflow 3's simple manager has no rights per DAG, so this one adds them as a production manager would.
@@ -72,7 +100,7 @@ with get_application_builder() as builder:
     rights = {"owner": ["DAG:audits", "XComs"], "outsider": ["DAG:notify_on_block", "XComs"], "no_xcom": ["DAG:audits"]}
     for name, resources in rights.items():
         role = manager.add_role(name)
-        for resource in [*resources, "Website", "Task Instances", "DAG Runs"]:
+        for resource in [*resources, "Website", "Task Instances", "DAG Runs", "DAG Dependencies"]:
             manager.add_permission_to_role(role, manager.create_permission("can_read", resource))
         manager.add_user(name, name, name, f"{name}@example.com", role, name)
 """
@@ -156,7 +184,6 @@ def links(site, task_id):
 def test_a_failed_task_leaves_its_summary_in_xcom_and_its_verdict_in_the_log(site):
     assert site.airflow.task_states("audits")["shop"] == "failed"
     assert site.airflow.xcom("audits", "shop")["counts"]["certain"] == 5
-    assert site.airflow.xcom("audits", "shop", "impact_page") is None
     assert "BLOCKED: 5 consumers depend on" in site.airflow.log.read_text()
 
 
@@ -184,15 +211,69 @@ def test_each_mapped_instance_has_its_own_page_and_a_large_one_says_what_was_cut
     assert "Not shown here: 4,000 more consumers. To keep every row" in large
 
 
-def test_a_task_that_made_no_audit_says_so(site):
-    answer = page(site, task_id="silent")
-    assert (answer.status_code, "This task has no impact report" in answer.text) == (404, True)
+def test_a_guarded_task_of_any_operator_has_a_link_to_its_report_and_other_tasks_have_none(site):
+    assert "shop.mart.revenue" in site.sessions["owner"].get(site.url + links(site, "drop")["Impact report"]).text
+    assert not links(site, "own_xcom")["Impact report"]
+
+
+@pytest.mark.parametrize(
+    ("query", "status", "message"),
+    [
+        ({"task_id": "silent"}, 404, "Try 1 made no audit"),
+        ({"task_id": "own_xcom"}, 404, "The task has an XCom called impact, but that is not a report."),
+        ({"run_id": "deleted"}, 404, "Its run may have been deleted"),
+        ({"task_id": "mapped"}, 404, "For a mapped task, open one of its instances."),
+        ({"task_id": None}, 400, "This address names no task"),
+    ],
+)
+def test_a_page_with_no_report_says_why(site, query, status, message):
+    answer = page(site, **query)
+    assert (answer.status_code, message in answer.text) == (status, True)
+
+
+def test_an_audit_leaves_a_task_s_own_xcom_called_impact_and_still_has_its_page(site):
+    assert site.airflow.xcom("audits", "own_xcom_then_audit") == {"rows": 3}
+    assert "5 consumers depend" in page(site, task_id="own_xcom_then_audit").text
+
+
+def test_the_xcoms_of_release_0_1_open_whole(site):
+    text = page(site, task_id="old_release").text
+    assert "22 consumers depend" in text
+    assert "Not shown here" not in text
+
+
+def sign_in_by_form(tab, user):
+    tab.fill("input[name=username]", user)
+    tab.fill("input[name=password]", user)
+    tab.press("input[name=password]", "Enter")
+
+
+def test_a_link_opened_while_signed_out_leads_through_sign_in_to_the_report_of_the_named_try(site, tab):
+    tab.goto(site.url + links(site, "shop")["Impact report"])
+    sign_in_by_form(tab, "owner")
+    assert tab.inner_text(".badge") == "BLOCKED"
+    assert tab.locator("#task b").all_text_contents() == ["audits", site.run_id, "shop", "1", "failed"]
+
+
+def test_a_viewer_who_may_not_read_the_dag_is_told_so_and_sees_no_report(site, tab):
+    tab.goto(site.url + links(site, "shop")["Impact report"])
+    sign_in_by_form(tab, "outsider")
+    tab.get_by_text("You may not read this report" if IS_AIRFLOW_3 else "Access is Denied").first.wait_for()
+    assert "shop.raw.orders" not in tab.content()
+
+
+@pytest.mark.skipif(IS_AIRFLOW_3, reason="Airflow 3 has the tab.")
+def test_airflow_2_s_page_of_a_guarded_task_has_a_button_that_opens_the_report(site, tab):
+    tab.goto(f"{site.url}/dags/audits/grid?{urlencode({'dag_run_id': site.run_id, 'task_id': 'drop'})}")
+    sign_in_by_form(tab, "owner")
+    tab.click("a[href*=dataplex-lineage]:has-text('Impact report')")
+    assert "shop.mart.revenue" in tab.inner_text(".next")
 
 
 @pytest.mark.parametrize("user", ["anonymous", "outsider", "no_xcom"])
 def test_only_those_who_may_read_the_xcoms_of_that_dag_get_the_report(site, user):
     assert page(site).status_code == 200
-    assert page(site, user).status_code in (302, 401, 403)
+    assert page(site, user).status_code in (302, 307, 403)
     for dag_id in ("audits", "", "~", None, ["audits", "notify_on_block"], ["notify_on_block", "audits"]):
         assert "shop.raw.orders" not in page(site, user, dag_id=dag_id).text
 

@@ -34,7 +34,7 @@ def publish(impact, context=None, path=None, folder=None):
 
 def task_instance(**place):
     place = {"dag_id": "d", "run_id": "r", "task_id": "t", "map_index": -1, "try_number": 1} | place
-    return {"ti": SimpleNamespace(xcom_push=lambda key, value: None, **place)}
+    return {"ti": SimpleNamespace(xcom_push=lambda **_: None, xcom_pull=lambda **_: None, **place)}
 
 
 def test_the_log_has_the_verdict_a_bounded_tree_what_was_cut_and_what_was_searched(logged):

@@ -136,7 +136,7 @@ function showDetails(node) {
     Dependency: !node.uses && distinct(node.dependencies).join(", "),
     Evidence: node.evidence?.join(", "),
     Use: node.pattern,
-    "Last seen": node.seen ?? notFetched,
+    "Last seen": node.seen ?? (notFetched || (node.status === "node" && "Not fetched")),
     "Also reached from": list(node.also.map(otherEdge)),
     "Leads to": list([...node.children, ...(node.alsoFeeds ?? [])].slice(0, 20).map(link)),
   }).filter(([, value]) => value);

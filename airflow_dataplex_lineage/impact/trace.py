@@ -83,8 +83,9 @@ def _traced_links(hops: Sequence[_Hop], way: Direction, tables: TableLineage) ->
         source, target = (near, far) if way == "downstream" else (far, near)
         fields = ".".join(source[1]) or None, ".".join(target[1]) or None
         detailed = details.get(near[0], {}).get(far[0], link)
-        about = link.dependency, link.last_seen or detailed.last_seen, detailed.processes
-        links.setdefault((source, target), TracedLink(source[0], target[0], number, *fields, *about))
+        seen = link.last_seen or detailed.last_seen
+        row = TracedLink(source[0], target[0], number, *fields, link.dependency, seen, detailed.processes)
+        links.setdefault((source, target), row)
     return sorted(links.values(), key=lambda row: (row.depth, *row[:2], row.source_field, row.target_field))
 
 

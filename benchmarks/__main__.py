@@ -10,6 +10,7 @@ TOPICS = (
     "guard",
     "sql",
     "drops",
+    "unused",
     "publishing",
     "reports",
     "emulator",

@@ -67,8 +67,10 @@ class SafeDrop:
     def audit_targets(self) -> list[Target]:
         """Return what to audit. A name may be missing only if an earlier try dropped it."""
         excused = set(self.found.missing) - set(self._unexplained)
-        targets = [target._replace(may_be_gone=target in excused) for target in self.targets]
-        if self._settings.evidence == ("lineage",):  # Such an audit does not list a dataset or respell a name.
+        too_wide = self.found.wildcards_with_backups - {target.name for target in self._unexplained}
+        targets = [one._replace(may_be_gone=one in excused) for one in self.targets if one.name not in too_wide]
+        # An audit of lineage alone neither lists a dataset nor corrects a name's letter case.
+        if too_wide or self._settings.evidence == ("lineage",):
             for entry in self.found.entries:
                 targets += [Target(entry.name, column) for column in entry.columns] or [Target(entry.name)]
         return targets

@@ -13,7 +13,7 @@ from airflow_dataplex_lineage.drops.entries import KINDS, WITH_ROWS, Entry, name
 from airflow_dataplex_lineage.drops.objects import Objects, Resource, fields_of, in_parallel
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.names import BigQueryName, Target, is_container, split_table_id
-from airflow_dataplex_lineage.names.backups import is_backup_name, new_backup_name
+from airflow_dataplex_lineage.names.backups import is_backup, new_backup_name
 from airflow_dataplex_lineage.settings import Settings
 
 MOST_OBJECTS = 10_000
@@ -27,6 +27,8 @@ class Found:
     resources: dict[str, Resource] = field(default_factory=dict)
     """By FQN."""
     missing: list[Target] = field(default_factory=list)
+    wildcards_with_backups: set[str] = field(default_factory=set)
+    """Wildcards that also match backups of earlier drops. The backups are left out."""
 
 
 def survey(objects: Objects, targets: Sequence[Target]) -> Found:
@@ -38,13 +40,17 @@ def survey(objects: Objects, targets: Sequence[Target]) -> Found:
     datasets = dict(zip(homes, in_parallel(objects.get, homes), strict=True))
     listed = in_parallel(lambda name: _listing(objects, name, datasets[_dataset_of(name)]), asked)
     listings = dict(zip(asked, listed, strict=True))
+    found = Found()
+    for wildcard in (name for name in asked if is_container(name) and name_in_bigquery(name).table):
+        if any(map(is_backup, listings[wildcard])):
+            found.wildcards_with_backups.add(wildcard)
+            listings[wildcard] = {name: kind for name, kind in listings[wildcard].items() if not is_backup(name)}
     kinds = {name: kind for listing in listings.values() for name, kind in listing.items()}
     if len(kinds) > MOST_OBJECTS:
         raise InputError(f"One safe drop takes {MOST_OBJECTS:,} objects, not {len(kinds):,}. Split the step.")
     answers = in_parallel(lambda name: objects.get(name_in_bigquery(name), kinds[name]), kinds)
     live = {name: resource for name, resource in zip(kinds, answers, strict=True) if resource}
 
-    found = Found()
     entries: dict[str, Entry] = {}
     for target in sorted(targets, key=lambda target: bool(target.column)):  # A whole table takes its columns along.
         column = target.column and target.column.lower()
@@ -118,8 +124,7 @@ def _listing(objects: Objects, fqn: str, dataset: Resource | None) -> dict[str, 
         return {}
     if not name.table:
         return ({} if refusals.mirrors_another_catalog(dataset) else objects.members(fqn)) | {fqn: "dataset"}
-    members = objects.members(fqn).items()
-    return {member: kind for member, kind in members if not is_backup_name(str(name_in_bigquery(member).table))}
+    return objects.members(fqn)
 
 
 def _entry(fqn: str, kind: str, resource: Resource) -> Entry:

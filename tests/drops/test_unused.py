@@ -103,7 +103,7 @@ def test_the_output_feeds_the_safe_drop_whose_backups_are_then_not_unused(estate
         drop(found, run_id="next")
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 30))])
 def test_it_agrees_with_impact_on_each_table_and_its_order_breaks_nothing(shop, command, seed_links, tmp_path, seed):
     dice, names, views, live = random.Random(seed), [], {}, set()
     for number in range(9):

@@ -27,7 +27,14 @@ def section(name: str) -> dict[str, str]:
         *(conf.getsection(name) or ()),
         *(key[len(prefix) :].lower() for key in os.environ if key.startswith(prefix)),
     ]
-    return {key: conf.get(name, key, fallback="") or "" for key in keys}
+    return {key: value(name, key) for key in keys}
+
+
+def value(section: str, key: str) -> str:
+    """Return one value as text, or ``""``."""
+    from airflow.providers.common.compat.sdk import conf
+
+    return conf.get(section, key, fallback="") or ""
 
 
 def openlineage_transport() -> Mapping[str, Any]:

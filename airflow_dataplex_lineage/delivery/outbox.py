@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -65,7 +66,11 @@ class Outbox:
 
     def is_safe(self, queued: Queued) -> bool:
         """Tell whether an entry is saved in a place that outlives this task."""
-        return queued.spool is not None and (queued.spool.is_remote or not disk_is_temporary(self.settings))
+        return queued.spool is not None and (queued.spool.is_remote or not self._disk_is_temporary)
+
+    @functools.cached_property
+    def _disk_is_temporary(self) -> bool:
+        return disk_is_temporary(self.settings)
 
     def upload_if_configured(self, queued: Queued, deadline: Deadline) -> Queued:
         """Move an entry that is about to be sent to the bucket, if the user chose one as the spool."""

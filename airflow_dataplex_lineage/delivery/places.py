@@ -32,9 +32,8 @@ def default_bucket() -> str | None:
         return managed
     if not (_in_task_container() or _CONTAINER_EXECUTORS.search(_executors())):
         return None
-    logs = sources.airflow_section("logging")
-    folder = logs.get("remote_base_log_folder", "").strip().rstrip("/")
-    is_on = logs.get("remote_logging", "").strip().lower() in ("t", "true", "1")
+    folder = sources.airflow_value("logging", "remote_base_log_folder").rstrip("/")
+    is_on = sources.airflow_value("logging", "remote_logging").lower() in ("t", "true", "1")
     return f"{folder}/{_SPOOL}" if is_on and folder.startswith("gs://") else None
 
 
@@ -65,4 +64,4 @@ def _in_task_container() -> bool:
 
 
 def _executors() -> str:
-    return sources.airflow_section("core").get("executor", "")
+    return sources.airflow_value("core", "executor")

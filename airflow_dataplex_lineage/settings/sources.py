@@ -33,6 +33,11 @@ def airflow_section(section: str) -> dict[str, str]:
     return {key: value for key, value in found.items() if value.strip()}
 
 
+def airflow_value(section: str, key: str) -> str:
+    """Return one value, or ``""``. Reading all of a section such as ``[core]`` would also fetch its secrets."""
+    return (config.value(section, key) if config.is_airflow_loaded() else _read_section(section).get(key, "")).strip()
+
+
 def _read_section(section: str) -> dict[str, str]:
     prefix = f"AIRFLOW__{section.upper()}__"
     variables = {key[len(prefix) :].lower(): os.environ[key] for key in os.environ if key.startswith(prefix)}

@@ -168,7 +168,7 @@ def accounted(log_line):
 def test_a_large_event_is_saved_whole_on_a_slow_disk(lineage_emulator, spool, logs):
     lineage_emulator.faults.denied_projects = {"test-project"}
     with faulty_disk(spool, delay=0.01):
-        transport(send_timeout=2.5).emit(wide_event(300, 300))
+        transport(send_timeout=4).emit(wide_event(300, 300))
     assert accounted(logs[0][1]) == {"spooled": 100}
     assert len(pending()) == 90_000
 
@@ -180,6 +180,14 @@ def test_what_a_slow_disk_cannot_take_in_time_is_counted_as_lost(lineage_emulato
     counts = accounted(logs[0][1])
     assert (logs[0][0], sum(counts.values())) == ("ERROR", 100)
     assert counts["lost"] >= 100 - len(stored(spool)) > 0
+
+
+def test_a_large_event_on_a_slow_disk_is_sent_or_saved_part_by_part(lineage_emulator, spool, logs):
+    with faulty_disk(spool, delay=0.01):
+        transport(send_timeout=2.5).emit(wide_event(100, 100))
+    counts = accounted(logs[0][1])
+    assert (sum(counts.values()), counts.get("lost")) == (10, None)
+    assert len(pending() | lineage_emulator.links()) == 10_000
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def spool(lineage_emulator):
 @pytest.fixture
 def managed(lineage_emulator, gcs, monkeypatch):  # noqa: F811
     """Managed Airflow's environment, with nothing configured."""
-    for key in ("PROJECT_ID", "LOCATION", "SPOOL"):
+    for key in ("PROJECT_ID", "LOCATION", "SPOOL", "STATE"):
         monkeypatch.delenv(f"AIRFLOW__DATAPLEX_LINEAGE__{key}")
     variables = {"COMPOSER_ENVIRONMENT": "prod", "COMPOSER_LOCATION": "europe-west1", "COMPOSER_VERSION": "3"}
     for key, value in (variables | {"GCP_PROJECT": "managed", "GCS_BUCKET": "test-bucket"}).items():

@@ -197,6 +197,7 @@ def test_a_pod_keeps_an_event_in_the_log_bucket_or_counts_it_as_lost(
     lineage_emulator, gcs, home, logs, monkeypatch, tmp_path, command, variable
 ):
     monkeypatch.delenv("AIRFLOW__DATAPLEX_LINEAGE__SPOOL")
+    monkeypatch.delenv("AIRFLOW__DATAPLEX_LINEAGE__STATE")
     monkeypatch.setenv(*variable)
     lineage_emulator.faults.denied_projects = {"test-project"}
     transport().emit(event(0))

@@ -209,6 +209,7 @@ def test_a_refused_event_is_kept_apart_with_the_reason_and_starts_no_pause(linea
 
 def test_the_default_spool_is_private_and_in_the_airflow_home(lineage_emulator, home, monkeypatch):
     monkeypatch.delenv("AIRFLOW__DATAPLEX_LINEAGE__SPOOL")
+    monkeypatch.delenv("AIRFLOW__DATAPLEX_LINEAGE__STATE")
     lineage_emulator.faults.denied_projects = {"test-project"}
     transport().emit(event())
     folder = home / "dataplex_lineage" / "spool"

@@ -16,6 +16,7 @@ from airflow_dataplex_lineage.api.bigquery import OUR_LABEL
 from tests.support.bigquery.engine import Statement
 from tests.support.bigquery.errors import Refusal
 from tests.support.bigquery.jobs import Jobs
+from tests.support.bigquery.limits import partition_column
 from tests.support.bigquery.statements import split_script
 
 _PATH = re.compile(r"`[^`]+`(?:\.(?:`[^`]+`|\w+))*")
@@ -51,8 +52,16 @@ def _describe(engine, project, query):
         tables = {}
         for path in set(_PATH.findall(sql)):
             with contextlib.suppress(Refusal, ValueError, IndexError):  # It is a column, or a table yet to be made.
-                tables[path] = engine.fields_of(engine.translate(f"SELECT * FROM {path}", Statement(project)))
+                tables[path] = _fields(engine, project, path)
         yield {"sql": sql, "parameters": parameters, "tables": tables}
+
+
+def _fields(engine, project, path):
+    entry = "." in path and engine.catalog.find(Statement(project).name(path))
+    if entry and (column := partition_column(entry.resource)):  # It may refuse a query that has no filter.
+        pseudo = [{"name": column, "type": "TIMESTAMP", "mode": "NULLABLE"}] if column == "_PARTITIONTIME" else []
+        return engine.fields_of(f"FROM {entry.storage}") + pseudo
+    return engine.fields_of(engine.translate(f"SELECT * FROM {path}", Statement(project)))
 
 
 def _field(name, kind):

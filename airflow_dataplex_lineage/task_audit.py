@@ -11,6 +11,7 @@ from airflow_dataplex_lineage import auditing, compat, report
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.credentials import connect
 from airflow_dataplex_lineage.impact.result import Impact
+from airflow_dataplex_lineage.impact.waiver_sources import is_url
 from airflow_dataplex_lineage.settings import OPTIONS, Settings, values
 
 
@@ -25,7 +26,9 @@ def connection_for(arguments: Mapping[str, Any], context: Mapping[str, Any]) -> 
     folder = getattr(context.get("dag"), "folder", None)
     if folder and given.get("waivers"):
         waivers = values.items(given["waivers"])
-        given["waivers"] = [Path(folder, item) if isinstance(item, str | os.PathLike) else item for item in waivers]
+        given["waivers"] = [
+            Path(folder, item) if isinstance(item, str | os.PathLike) and not is_url(item) else item for item in waivers
+        ]
     return connect(Settings.resolve(**given), in_task=True)
 
 

@@ -13,6 +13,7 @@ from airflow_dataplex_lineage import report
 from airflow_dataplex_lineage._airflow.xcom_keys import PAGE_KEY, SUMMARY_KEY, is_report
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.errors import DataplexLineageError
+from airflow_dataplex_lineage.report.remedies import remedy_text
 from airflow_dataplex_lineage.storage import open_parent
 from airflow_dataplex_lineage.task_files import path_of
 
@@ -44,6 +45,8 @@ def publish(
     """
     level = logging.INFO if result.may_proceed else logging.WARNING if result.went_ahead else logging.ERROR
     log.log(level, "%s", report.render(report.excerpt(result, _LOGGED_ROWS), "text").rstrip())
+    if remedies := remedy_text(result.remedies, in_task=True):
+        log.warning("%s", remedies)
 
     ti = context.get("ti")
     written, reports_folder = None, connection.settings.reports

@@ -11,7 +11,7 @@ from airflow_dataplex_lineage._airflow.connections import conn_ids_of_dag
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.impact.result import Impact
-from airflow_dataplex_lineage.impact.waivers import load_waivers
+from airflow_dataplex_lineage.impact.waiver_sources import is_url, load_waivers
 from airflow_dataplex_lineage.lineage.columns import ColumnLineage, folded
 from airflow_dataplex_lineage.lineage.search import Search
 from airflow_dataplex_lineage.lineage.tables import TableLineage
@@ -59,7 +59,8 @@ def portable(arguments: Mapping[str, Any], context: Mapping[str, Any]) -> dict[s
     found["other_conn_ids"] = conn_ids_of_dag(context)
     if quiet_for:
         validate_lookback(settings, targets)
-    waivers = [waiver.to_json() for waiver in load_waivers(settings.waivers)]
+    local = load_waivers(item for item in settings.waivers if not is_url(item))
+    waivers = [*(waiver.to_json() for waiver in local), *filter(is_url, settings.waivers)]
     return found | {"targets": [target._asdict() for target in targets], "waivers": waivers, "report_path": None}
 
 

@@ -31,6 +31,7 @@ def run(args: argparse.Namespace) -> Exit:
     """Audit, print the result, and exit by the verdict."""
     from airflow_dataplex_lineage.auditing import run_audit
     from airflow_dataplex_lineage.impact.result import Verdict
+    from airflow_dataplex_lineage.report.remedies import remedy_text
 
     connection = connection_from(args)
     impact = run_audit(
@@ -43,4 +44,6 @@ def run(args: argparse.Namespace) -> Exit:
         accept_unknown=args.accept_unknown,
     )
     output.show(impact, args)
+    if args.format == "text" and (remedies := remedy_text(impact.remedies, in_task=False)):
+        print(f"\n{remedies}", end="")
     return Exit.OK if impact.may_proceed else Exit.FINDINGS if impact.verdict is Verdict.BLOCKED else Exit.UNKNOWN

@@ -29,7 +29,7 @@ def add_audit_options(parser: argparse.ArgumentParser) -> None:
     """Add the options that say which evidence an audit reads, and what counts."""
     parser.add_argument("--evidence", help=f"any of {','.join(EVIDENCE)} (default: all that apply)")
     parser.add_argument("--ignore", action="append", metavar="GLOB", help="whole names that are no consumers")
-    parser.add_argument("--waivers", action="append", metavar="FILE", help="YAML file of waivers")
+    parser.add_argument("--waivers", action="append", metavar="FILE", help="YAML file of waivers, or its gs:// URL")
     parser.add_argument("--since", help="set aside use older than a date, or than an age such as 14d")
     parser.add_argument("--projects", help="projects whose views and jobs are searched, with commas between")
     parser.add_argument("--timeout", dest="audit_timeout", metavar="SECONDS", help="give up after this long")

@@ -15,12 +15,14 @@ from airflow_dataplex_lineage.impact import rows, step_effects
 from airflow_dataplex_lineage.impact.decide import Spread, decide
 from airflow_dataplex_lineage.impact.own_tables import OwnTables
 from airflow_dataplex_lineage.impact.patterns import matcher
+from airflow_dataplex_lineage.impact.remedies import conclude
 from airflow_dataplex_lineage.impact.request import AuditRequest
 from airflow_dataplex_lineage.impact.result import CERTAIN, Edge, Impact, Verdict
 from airflow_dataplex_lineage.impact.rules import Rules
 from airflow_dataplex_lineage.impact.scope import resolve_scope
 from airflow_dataplex_lineage.impact.uses import UseGraph
-from airflow_dataplex_lineage.impact.waivers import Waivers, load_waivers
+from airflow_dataplex_lineage.impact.waiver_sources import load_all_waivers
+from airflow_dataplex_lineage.impact.waivers import Waivers
 from airflow_dataplex_lineage.names import Target, is_backup, is_container, is_scratch, shard_family
 from airflow_dataplex_lineage.warehouses import Warehouses
 
@@ -52,7 +54,7 @@ class _Audit:
         self._request, self._warehouses, self._with_receipts = request, warehouses, with_receipts
         self._accepted_unknown = _reason(request.accept_unknown)
         settings = warehouses.connection.settings
-        waivers = load_waivers(settings.waivers)
+        waivers = load_all_waivers(warehouses.connection)
         self._scope = scope = resolve_scope(request, warehouses)
         self._names = list(dict.fromkeys(target.name for target in scope.targets))
         self._own = OwnTables(request, scope, warehouses.connection)
@@ -101,7 +103,7 @@ class _Audit:
                 source.add_details(sorted(further))
             self._graph.refresh()
             spreads = self._search([source for source in self._sources if source.name not in self._left_out])
-        return self._result(spreads)
+        return conclude(self._result(spreads), self._request, spreads, self._scope.members, self._waivers)
 
     def _choose_sources(self, context: AuditContext) -> list[EvidenceSource]:
         """Return the sources that apply to some target: all such, or those that the user named."""
@@ -211,7 +213,6 @@ class _Audit:
             gaps=gaps,
             searched={source.name: source.searched for source in self._sources} | self._left_out,
             writers=rows.writers_of(self._names, self._graph),
-            waivers=self._waivers.uses(),
             notes=notes,
             drop_order=_drop_order(scope.dropped, edges)
             if len(scope.dropped) > 1 and not self._request.each_alone

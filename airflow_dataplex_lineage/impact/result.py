@@ -12,6 +12,7 @@ from airflow_dataplex_lineage.findings import Gap as Gap
 from airflow_dataplex_lineage.names import Target
 
 CERTAIN, POSSIBLE = "certain", "possible"
+WAIVERS_VARIABLE = "dataplex_lineage_waivers"
 
 
 class Verdict(enum.StrEnum):
@@ -101,6 +102,23 @@ class WaiverUse(NamedTuple):
     """An expired waiver is shown, and sets nothing aside."""
 
 
+class Remedies(NamedTuple):
+    """The smallest changes that would let a stopped step go ahead. They hold no SQL text."""
+
+    waive: tuple[tuple[str, str], ...] = ()
+    """Each consumer to waive, with the target to waive it for."""
+    accept_targets: tuple[str, ...] = ()
+    """The targets to accept ``unknown`` for."""
+    accept_task: str = ""
+    """``dag_id/task_id``, if ``unknown`` must be accepted for a part of the step that could not be read."""
+    is_partial: bool = False
+    """There were too many waivers to list them all."""
+    since: str = ""
+    """A date for ``since`` that would set every consumer aside, if all have been quiet for a while."""
+    gaps: tuple[tuple[str, str], ...] = ()
+    """The reason and the remedy of the first gaps."""
+
+
 @dataclass(frozen=True)
 class Impact:
     """The result of an audit."""
@@ -125,6 +143,8 @@ class Impact:
     """Read it through :meth:`verdict_of`."""
     went_ahead: bool = False
     """True if the verdict did not allow the step, and a guard that only warns let it run."""
+    remedies: Remedies | None = field(default=None, compare=False)
+    """Set if the verdict does not allow the step. It is not part of the JSON."""
 
     def verdict_of(self, target: Target) -> Verdict:
         """Return one target's own verdict. In a report of release 0.1, each has that of the whole audit."""

@@ -1,25 +1,50 @@
-"""Waivers: someone's word, with a reason and an expiry, that a consumer has been dealt with."""
+"""Waivers: a written reason, with an expiry, to let a step go ahead in spite of a consumer or an unknown verdict."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
-from pathlib import Path
-from typing import Any
 
-from airflow_dataplex_lineage.errors import InputError, suggest
-from airflow_dataplex_lineage.impact.patterns import matcher
+from airflow_dataplex_lineage.errors import InputError
+from airflow_dataplex_lineage.impact.patterns import Patterns, is_exact
 from airflow_dataplex_lineage.impact.result import WaiverUse
 
-_KEYS = ("consumer", "reason", "expires", "target")
-_MAX_FILE_BYTES = 1_000_000
+#: Stands in ``WaiverUse.consumer`` for an accepted unknown.
+UNKNOWN_VERDICT = "the verdict unknown"
+_NAMED = 5
+
+
+class _Expiring:
+    """What both kinds of waiver have."""
+
+    expires: datetime | date | str
+
+    @cached_property
+    def ends(self) -> datetime:
+        """The moment at which it stops counting."""
+        when = _read_time(self.expires) if isinstance(self.expires, str) else self.expires
+        if isinstance(when, datetime):
+            return when if when.tzinfo else when.replace(tzinfo=UTC)
+        if not isinstance(when, date):
+            raise InputError(
+                f"Cannot read the expiry {self.expires!r} of the waiver for {self}. "
+                "Write it year first, such as 2027-03-31."
+            )
+        return datetime.combine(min(when, date.max - timedelta(days=1)), time(), UTC) + timedelta(days=1)
+
+    def _validate(self, *required: str, optional: Iterable[str]) -> None:
+        for key in (*required, *(key for key in optional if getattr(self, key) is not None)):
+            value = getattr(self, key)
+            if not isinstance(value, str) or not value.strip():
+                raise InputError(f"A waiver's {key} must be text that is not empty, not {value!r}.")
+        _ = self.ends
 
 
 @dataclass(frozen=True)
-class Waiver:
+class Waiver(_Expiring):
     """Set aside a consumer, whatever is reached only through it, and the jobs that write it.
 
     :param consumer: A name in any accepted form, or a glob over whole names.
@@ -34,33 +59,52 @@ class Waiver:
     target: str | None = None
 
     def __post_init__(self) -> None:
-        for key in ("consumer", "reason", *(["target"] if self.target is not None else [])):
-            value = getattr(self, key)
-            if not isinstance(value, str) or not value.strip():
-                raise InputError(f"A waiver's {key} must be text that is not empty, not {value!r}.")
-        _ = self.ends
+        self._validate("consumer", "reason", optional=["target"])
 
-    @cached_property
-    def ends(self) -> datetime:
-        """The moment at which it stops counting."""
-        when = _read_time(self.expires) if isinstance(self.expires, str) else self.expires
-        if isinstance(when, datetime):
-            return when if when.tzinfo else when.replace(tzinfo=UTC)
-        if not isinstance(when, date):
-            raise InputError(
-                f"Cannot read the expiry {self.expires!r} of the waiver for {self.consumer}. "
-                "Write it year first, such as 2027-03-31."
-            )
-        return datetime.combine(min(when, date.max - timedelta(days=1)), time(), UTC) + timedelta(days=1)
+    def __str__(self) -> str:
+        return f"{self.consumer} on {self.target}" if self.target else self.consumer
 
     def to_json(self) -> dict[str, str | None]:
-        """Return a form that survives a trip to the triggerer."""
-        return {
-            "consumer": self.consumer,
-            "reason": self.reason,
-            "expires": self.ends.isoformat(),
-            "target": self.target,
-        }
+        """Return the waiver as it would be written in a JSON file."""
+        ends = self.ends.isoformat()
+        return {"consumer": self.consumer, "reason": self.reason, "expires": ends, "target": self.target}
+
+
+@dataclass(frozen=True)
+class AcceptedUnknown(_Expiring):
+    """Let a step go ahead on ``unknown``. It is written ``accept: unknown``, and never lifts ``blocked``.
+
+    :param target: The one table, file or dataset that could not be checked in full.
+    :param task: ``dag_id/task_id``, for a step that cannot be read and so has no target to name.
+    """
+
+    reason: str
+    expires: datetime | date | str
+    target: str | None = None
+    task: str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.target is None) == (self.task is None):
+            raise InputError("'accept: unknown' needs either a target, or a task written as dag_id/task_id.")
+        self._validate("reason", optional=["target", "task"])
+        if not is_exact(self.target or self.task or ""):
+            raise InputError(f"'accept: unknown' takes one name, and {self.target or self.task!r} is a glob.")
+
+    def __str__(self) -> str:
+        return f"unknown on {self.target or self.task}"
+
+    def to_json(self) -> dict[str, str | None]:
+        """Return the waiver as it would be written in a JSON file."""
+        ends = self.ends.isoformat()
+        return {"accept": "unknown", "reason": self.reason, "expires": ends, "target": self.target, "task": self.task}
+
+
+@dataclass
+class LoadedWaivers:
+    """The waivers that were read, and a sentence for each place that could not be."""
+
+    entries: list[Waiver | AcceptedUnknown] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
 
 
 def _read_time(text: str) -> datetime | date | None:
@@ -82,90 +126,87 @@ def _read_time(text: str) -> datetime | date | None:
 class Waivers:
     """The waivers of one audit, and a record of what each matched."""
 
-    def __init__(self, waivers: Iterable[Waiver], project: str | None, now: datetime) -> None:
-        self._now = now
-        self._matches = {waiver: matcher([waiver.consumer], project) for waiver in waivers}
-        self._applies = {waiver: matcher([waiver.target or "*"], project) for waiver in self._matches}
-        self._matched: dict[Waiver, set[str]] = {}
+    def __init__(self, loaded: LoadedWaivers, project: str | None, now: datetime) -> None:
+        self._now, self._problems = now, loaded.problems
+        self._all = list(dict.fromkeys(loaded.entries))
+        self._waivers = [entry for entry in self._all if isinstance(entry, Waiver)]
+        self._accepted = [entry for entry in self._all if isinstance(entry, AcceptedUnknown)]
+        self._consumers = Patterns((waiver.consumer for waiver in self._waivers), project)
+        self._targets = Patterns((waiver.target or "" for waiver in self._waivers), project)
+        self._accepted_targets = Patterns((entry.target or "" for entry in self._accepted), project)
+        self._for_consumer: dict[str, tuple[list[int], frozenset[int]]] = {}
+        self._matched: dict[Waiver | AcceptedUnknown, set[str]] = defaultdict(set)
 
-    def scope(self, target: str) -> tuple[Waiver, ...]:
-        """Return the waivers that are meant for a target."""
-        return tuple(waiver for waiver, applies in self._applies.items() if applies(target))
+    def scope(self, target: str) -> frozenset[int]:
+        """Identify the waivers that name a target. Those that name none hold for every target."""
+        return frozenset(self._targets.matching(target) if self._waivers else ())
 
-    def reason(self, scope: Iterable[Waiver], consumer: str) -> str | None:
+    def reason(self, scope: frozenset[int], consumer: str) -> str | None:
         """Return the reason of a waiver in force for this consumer, if there is one."""
-        for waiver in scope:
-            if self._matches[waiver](consumer):
-                self._matched.setdefault(waiver, set()).add(consumer)
-                if self._now < waiver.ends:
-                    return waiver.reason
-        return None
+        if not self._waivers:
+            return None
+        for_any_target, matching = self._naming(consumer)
+        return self._first_in_force(
+            (self._waivers[at] for at in sorted({*for_any_target, *scope & matching})), consumer
+        )
+
+    def accepts_target(self, name: str) -> str | None:
+        """Return the reason for which ``unknown`` is accepted for a target, if it is."""
+        return self._first_in_force((self._accepted[at] for at in self._accepted_targets.matching(name)), name)
+
+    def accepts_task(self, task: str) -> str | None:
+        """Return the reason for which a task may run what cannot be read, if it may."""
+        return self._first_in_force((entry for entry in self._accepted if entry.task == task), task)
 
     def uses(self) -> list[WaiverUse]:
         """Return every waiver that matched, the expired ones too."""
         return [
-            WaiverUse(waiver.consumer, waiver.reason, waiver.ends, tuple(sorted(names)), waiver.ends <= self._now)
-            for waiver, names in self._matched.items()
+            WaiverUse(
+                entry.consumer if isinstance(entry, Waiver) else UNKNOWN_VERDICT,
+                entry.reason,
+                entry.ends,
+                tuple(sorted(names)),
+                entry.ends <= self._now,
+            )
+            for entry, names in self._matched.items()
         ]
 
+    def notes(self, targets: Collection[str], consumers: Collection[str]) -> list[str]:
+        """Point out the waivers that could not be read, have expired, or did not do what they were written for."""
+        if not self._all:
+            return self._problems
+        in_scope = {at for target in targets for at in self.scope(target)}
+        for_consumers = {at for consumer in consumers for at in self._naming(consumer)[1]}
+        idle = {at: one for at, one in enumerate(self._waivers) if one not in self._matched and self._now < one.ends}
+        lists = {
+            "Expired waivers, which can be deleted": [
+                entry for entry in self._all if entry.ends <= self._now and entry not in self._matched
+            ],
+            "Waivers that match nothing in this audit": [
+                waiver for at, waiver in idle.items() if at in in_scope or not waiver.target
+            ],
+            "Waivers that name one of these consumers, but another target": [
+                waiver for at, waiver in idle.items() if at in for_consumers and at not in in_scope
+            ],
+        }
+        return [*self._problems, *(f"{title}: {name_some(entries)}." for title, entries in lists.items() if entries)]
 
-def load_waivers(given: Iterable[object]) -> list[Waiver]:
-    """Read waivers given as ``Waiver``, as mappings of the same keys, or as paths of YAML files."""
-    waivers = []
-    for item in given:
-        if isinstance(item, str | os.PathLike):
-            waivers += _from_file(Path(item))
-        else:
-            waivers.append(item if isinstance(item, Waiver) else _from_mapping(item))
-    return waivers
+    def _naming(self, consumer: str) -> tuple[list[int], frozenset[int]]:
+        """Return the waivers that match a consumer: those that name no target, and all of them."""
+        if consumer not in self._for_consumer:
+            found = self._consumers.matching(consumer)
+            self._for_consumer[consumer] = [at for at in found if not self._waivers[at].target], frozenset(found)
+        return self._for_consumer[consumer]
 
-
-def _from_mapping(item: object) -> Waiver:
-    if not isinstance(item, Mapping):
-        raise InputError(f"A waiver has the keys consumer, reason and expires; {str(item)[:100]!r} is not one.")
-    fields: dict[str, Any] = {str(key).strip().lower(): value for key, value in item.items()}
-    for key in fields.keys() - _KEYS:
-        raise InputError(f"A waiver has no key {key!r}. {suggest(key, _KEYS)}")
-    for key in _KEYS[:3]:
-        if not fields.get(key):
-            raise InputError(f"A waiver needs a consumer, a reason and an expiry. Add {key!r}.")
-    return Waiver(**{key: value.strip() if isinstance(value, str) else value for key, value in fields.items()})
-
-
-def _from_file(path: Path) -> list[Waiver]:
-    import yaml
-
-    try:
-        if path.stat().st_size > _MAX_FILE_BYTES:
-            raise InputError(f"The waiver file {path} is larger than 1 MB. Use globs, or split it.")
-        document = yaml.compose(path.read_bytes(), yaml.SafeLoader)
-    except OSError as error:
-        raise InputError(f"Cannot read the waiver file {path}: {error.strerror}. Give its full path.") from error
-    except yaml.reader.ReaderError as error:
-        raise InputError(f"The waiver file {path} is not in the UTF-8 encoding. Save it as UTF-8.") from error
-    except (yaml.YAMLError, RecursionError) as error:
-        remedy = "Indent with spaces, put an ordinary space after each colon, and put a glob in quotes."
-        raise InputError(f"The waiver file {path} is not YAML: {error}\n{remedy}") from error
-    # Nodes, not values: they know their lines, and keep `no` and `2027-03-31` as the text that was typed.
-    if isinstance(document, yaml.MappingNode) and [str(key.value).lower() for key, _ in document.value] == ["waivers"]:
-        document = document.value[0][1]
-    if document is None or document.value == "":
-        return []
-    waivers = []
-    for node in document.value if isinstance(document, yaml.SequenceNode) else [document]:
-        try:
-            waivers.append(_from_mapping(_text_fields(node.value) if isinstance(node, yaml.MappingNode) else "that"))
-        except InputError as error:
-            raise InputError(f"{path}, line {node.start_mark.line + 1}: {error}") from None
-    return waivers
+    def _first_in_force(self, entries: Iterable[Waiver | AcceptedUnknown], name: str) -> str | None:
+        reason = None
+        for entry in entries:
+            self._matched[entry].add(name)
+            reason = reason or (entry.reason if self._now < entry.ends else None)
+        return reason
 
 
-def _text_fields(pairs: Iterable[tuple[Any, Any]]) -> dict[str, str]:
-    fields: dict[str, str] = {}
-    for key, value in pairs:
-        if not (isinstance(key.value, str) and isinstance(value.value, str)):
-            raise InputError("Each key of a waiver takes one plain value. Write one waiver for each consumer.")
-        if key.value in fields:
-            raise InputError(f"{key.value!r} is given twice. Start each waiver with a dash.")
-        fields[key.value] = value.value
-    return fields
+def name_some(entries: Sequence[object]) -> str:
+    """Name the first few of a list, and count the rest."""
+    more = f" and {len(entries) - _NAMED:,} more" if len(entries) > _NAMED else ""
+    return "; ".join(map(str, entries[:_NAMED])) + more

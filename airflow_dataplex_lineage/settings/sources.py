@@ -79,6 +79,18 @@ def managed_state() -> str | None:
     return f"gs://{bucket}/dataplex_lineage" if bucket and managed_airflow() else None
 
 
+def has_variable_store() -> bool:
+    """Tell whether Airflow has a database or a secrets backend here, either of which can hold Variables."""
+    database = airflow_section("database")
+    url = database.get("sql_alchemy_conn", f"sqlite:///{airflow_home()}/airflow.db")
+    return (
+        not url.startswith("sqlite:///")
+        or Path(url.removeprefix("sqlite:///")).is_file()
+        or not database.keys().isdisjoint(["sql_alchemy_conn_cmd", "sql_alchemy_conn_secret"])
+        or "backend" in airflow_section("secrets")
+    )
+
+
 def openlineage_namespace() -> str:
     """Return the OpenLineage namespace of this Airflow's jobs."""
     return airflow_section("openlineage").get("namespace") or os.environ.get("OPENLINEAGE_NAMESPACE", "default")

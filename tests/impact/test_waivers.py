@@ -5,7 +5,8 @@ from datetime import UTC, date, datetime
 import pytest
 
 from airflow_dataplex_lineage.errors import InputError
-from airflow_dataplex_lineage.impact.waivers import Waiver, load_waivers
+from airflow_dataplex_lineage.impact.waiver_sources import load_waivers
+from airflow_dataplex_lineage.impact.waivers import Waiver
 
 
 @pytest.fixture
@@ -60,6 +61,13 @@ def test_a_waiver_counts_to_the_end_of_its_day(day):
         ("- {consumer: [a, b], reason: b, expires: 2027-01-01}", "one waiver for each"),
         ("- consumer: a\n  reason: b\n  expires: 2027-01-01\n  consumer: c", "given twice"),
         ("- consumer: *.tmp", "glob in quotes"),
+        ("- {accept: blocked, target: a, reason: b, expires: 2027-01-01}", "waive each consumer"),
+        ("- {accept: unknown, reason: b, expires: 2027-01-01}", "either a target"),
+        ("- {accept: unknown, target: 'p.d.*', reason: b, expires: 2027-01-01}", "is a glob"),
+        ("- {accept: unknown, consumer: a, reason: b, expires: 2027-01-01}", "does not go with"),
+        ('[{"consumer": "a", "reason": "b"}]', "waiver 1.*Add 'expires'"),
+        pytest.param("[" * 200_000, "nest", id="deep"),
+        pytest.param("# " + "x" * 1_000_000, "larger than 1 MB", id="large"),
     ],
 )
 def test_a_bad_file_names_the_cause(waivers, text, message):

@@ -76,7 +76,8 @@ class Sandbox:
 
     def web_server(self) -> contextlib.AbstractContextManager[subprocess.Popen[bytes]]:
         """Start the UI, which on Airflow 3 is also the API that tasks need."""
-        place = ["api-server", "--host"] if IS_AIRFLOW_3 else ["webserver", "--workers", "1", "--hostname"]
+        # On Airflow 2, each idle connection that a browser opens in advance holds a worker.
+        place = ["api-server", "--host"] if IS_AIRFLOW_3 else ["webserver", "--workers", "3", "--hostname"]
         return self.start(["-m", "airflow", *place, "127.0.0.1", "--port", str(self.port)])
 
     @contextlib.contextmanager

@@ -156,6 +156,7 @@ def add_users(airflow):
         airflow.environment["AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS"] = ",".join(f"{user}:viewer" for user in USERS)
     else:
         airflow.environment["AIRFLOW__API__AUTH_BACKENDS"] = "airflow.api.auth.backend.session"
+        airflow.environment["AIRFLOW__FAB__AUTH_RATE_LIMITED"] = "False"  # The tests sign in more than 5 times in 40 s.
         with airflow.start(["-c", FAB_USERS]) as process:
             airflow.wait_for(lambda: process.poll() is not None, "adding users", [process])
 

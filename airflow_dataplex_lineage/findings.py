@@ -90,6 +90,8 @@ class Use(NamedTuple):
     """Whom to ask about the consumer."""
     location: str = ""
     """Where the definition is, as ``file:line``."""
+    dbt_node: str = ""
+    """For past jobs: the id of the dbt node that they ran, if their SQL says. ``dataform`` for any job of Dataform."""
 
 
 @dataclass

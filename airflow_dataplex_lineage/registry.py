@@ -38,6 +38,8 @@ EVIDENCE: dict[str, Entry] = {
     "lineage": Entry(".evidence.lineage:LineageSource"),
     "views": Entry(".evidence.views:ViewsSource"),
     "jobs": Entry(".evidence.jobs:JobsSource", ["bigquery"]),
+    "schedules": Entry(".evidence.schedules:SchedulesSource", ["bigquery"]),
+    "logs": Entry(".evidence.logs:LogsSource", ["bigquery"]),
 }
 
 #: The first one that accepts a name or a connection is used, so the generic one stays last.

@@ -144,6 +144,24 @@ class BigQueryApi:
                 found[member] = TableInfo(member, kind, dataset.location, created=resources.created(item))
         return list(found.values())
 
+    def dataset_locations(self, project: str, deadline: Deadline) -> set[str]:
+        """Return, in lower case, every location in which a project has a dataset."""
+        doing, remedy = f"listing the datasets of {project}", grant(project, METADATA_VIEWER)
+        endpoints = self._settings.location if self._settings.endpoint == "regional" else [""]
+        return {
+            location
+            for endpoint in endpoints
+            for location in self._pages(
+                f"/projects/{project}/datasets",
+                {},
+                lambda item: item["location"].lower(),
+                doing,
+                remedy,
+                deadline,
+                endpoint,
+            )
+        }
+
     def procedure_body(self, fqn: str, deadline: Deadline) -> str | None:
         """Return the SQL of a procedure, or ``None`` if there is none by that name or it is not written in SQL."""
         routine = self._routine(_name(fqn)._replace(subtype="routine"), deadline)
@@ -291,6 +309,10 @@ class BigQueryApi:
     def job_sql(self, project: str, location: str, job_id: str, deadline: Deadline) -> str:
         """Return the SQL of one query job."""
         return self._job(project, location, job_id, lambda job: str(job["configuration"]["query"]["query"]), deadline)
+
+    def job_recreates_table(self, project: str, location: str, job_id: str, deadline: Deadline) -> bool:
+        """Tell whether a job replaces its whole destination table, and would create it if it were missing."""
+        return self._job(project, location, job_id, resources.recreates_table, deadline)
 
     def _job(self, project: str, location: str, job_id: str, read: Callable[[Resource], T], deadline: Deadline) -> T:
         path, query = f"/projects/{project}/jobs/{job_id}", {"location": _api_location(location)}

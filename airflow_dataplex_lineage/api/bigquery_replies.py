@@ -11,11 +11,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from airflow_dataplex_lineage.api.bigquery_resources import JOB_KINDS
 from airflow_dataplex_lineage.api.replies import parse
 from airflow_dataplex_lineage.errors import ServiceError
 
 _NOT_FOUND = re.compile(r"Not found: \w")
-_JOB_KINDS = ("query", "copy", "extract", "load")
 
 
 def check_reply(verb: str, path: list[str], first_page: bool, status: int, content: bytes) -> None:
@@ -73,7 +73,7 @@ def _check_resource(reply: Mapping[str, Any], group: str, asked_for: str | None)
     if group == "jobs":
         status, configuration = reply.get("status"), reply.get("configuration")
         _require(isinstance(status, dict) and status.get("state") in ("PENDING", "RUNNING", "DONE"), "it has no state")
-        has_kind = isinstance(configuration, dict) and any(configuration.get(kind) for kind in _JOB_KINDS)
+        has_kind = isinstance(configuration, dict) and any(configuration.get(kind) for kind in JOB_KINDS)
         _require(has_kind, "it has no configuration")
     elif field := {"datasets": "location", "tables": "type"}.get(group):
         _require(isinstance(reply.get(field), str) and reply[field], f"it has no {field}")

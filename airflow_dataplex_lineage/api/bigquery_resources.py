@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from google.cloud.bigquery import SchemaField
 from airflow_dataplex_lineage.names import BigQueryName, canonical, sendable_dataset
 
 Resource = dict[str, Any]
+JOB_KINDS = ("query", "copy", "extract", "load")
 
 
 class ForeignKey(NamedTuple):
@@ -51,10 +53,11 @@ class Transfer(NamedTuple):
     """What a copy or an export job read and wrote."""
 
     job_id: str
-    created: datetime
     sources: tuple[str, ...]
-    destinations: tuple[str, ...]
-    """Canonical FQNs, as are the sources: a table, or files in Cloud Storage."""
+    destination: str
+    """The table that a copy wrote, as ``project.dataset.table``. The sources are written in the same way."""
+    files: tuple[str, ...] = ()
+    """The FQNs of what an export wrote."""
 
 
 class RunningQuery(NamedTuple):
@@ -105,6 +108,10 @@ def _name(reference: Resource) -> BigQueryName:
 
 def _fqn(reference: Resource) -> str:
     return canonical(_name(reference).fqn)
+
+
+def _table_id(reference: Resource) -> str:
+    return re.sub("[$@].*", "", _name(reference).id)
 
 
 def _file_fqn(uri: str) -> str:
@@ -168,16 +175,26 @@ def routine_info(routine: Resource) -> TableInfo:
 
 def transfer_of(job: Resource) -> Transfer | None:
     """Read a copy or an export job. Any other kind of job gives ``None``."""
-    configuration = job.get("configuration", {})
+    configuration, job_id = job.get("configuration", {}), job["jobReference"]["jobId"]
     if copy := configuration.get("copy"):
-        sources, destinations = copy.get("sourceTables") or [copy["sourceTable"]], [_fqn(copy["destinationTable"])]
-    elif export := configuration.get("extract"):
-        sources = [export.get("sourceTable") or export["sourceModel"]]
-        destinations = [_file_fqn(uri) for uri in export.get("destinationUris") or [export["destinationUri"]]]
-    else:
-        return None
-    started = created(job.get("statistics", {})) or datetime.now(UTC)
-    return Transfer(job["jobReference"]["jobId"], started, tuple(map(_fqn, sources)), tuple(destinations))
+        sources = copy.get("sourceTables") or [copy["sourceTable"]]
+        return Transfer(job_id, tuple(map(_table_id, sources)), _table_id(copy["destinationTable"]))
+    if export := configuration.get("extract"):
+        source, uris = export.get("sourceTable") or export["sourceModel"], export.get("destinationUris")
+        return Transfer(job_id, (_table_id(source),), "", tuple(map(_file_fqn, uris or [export["destinationUri"]])))
+    return None
+
+
+def recreates_table(job: Resource) -> bool:
+    """Tell whether a load, a copy or a query replaces its whole destination table, and creates it if it is missing."""
+    kind, options = next((kind, job["configuration"][kind]) for kind in JOB_KINDS if kind in job["configuration"])
+    format_has_schema = options.get("sourceFormat") in ("AVRO", "PARQUET", "ORC", "DATASTORE_BACKUP")
+    return (
+        options.get("writeDisposition") == "WRITE_TRUNCATE"
+        and options.get("createDisposition") != "CREATE_NEVER"
+        and "$" not in options.get("destinationTable", {}).get("tableId", "$")
+        and bool(kind != "load" or format_has_schema or options.get("schema") or options.get("autodetect"))
+    )
 
 
 def running_query_of(job: Resource) -> RunningQuery | None:
@@ -194,6 +211,6 @@ def running_query_of(job: Resource) -> RunningQuery | None:
         dict(configuration.get("labels") or {}),
         query["query"],
         statistics.get("statementType"),
-        tuple(_name(table).id for table in statistics.get("referencedTables", [])),
-        _name(written).id if written else None,
+        tuple(_table_id(table) for table in statistics.get("referencedTables", [])),
+        _table_id(written) if written else None,
     )

@@ -26,7 +26,12 @@ class ViewsSource(EvidenceSource):
     def find(self, names: Sequence[str]) -> Findings:
         warehouses = self.context.warehouses
         held = {warehouse: list(filter(warehouse.holds, names)) for warehouse in warehouses}
-        found = _merged(warehouse.dependents(its_names) for warehouse, its_names in held.items() if its_names)
+        answers = []
+        for warehouse, its_names in held.items():
+            if its_names:
+                answers.append(warehouse.dependents(its_names))
+                answers += [warehouses.named(other).dependents_of_files(its_names) for other in warehouse.read_by]
+        found = _merged(answers)
         # A consumer in a database that cannot be asked is only listed, but a target there has not been looked at.
         targets = {target.name for target in self.context.targets}
         found.gaps += [

@@ -79,6 +79,9 @@ class Settings:
     )
     job_history_days: int = _option(100, values.whole(180), "180", "How far back job history is read.")
     max_bytes_billed: int = _option(100 * 2**30, values.whole(), "10000000000", "The cap on each evidence query.")
+    max_audit_bytes_billed: int = _option(
+        2**40, values.whole(), "200000000000", "The cap on all the queries of one audit together."
+    )
     audit_timeout: float = _option(600, values.positive, "1800", "Seconds that an audit or a trace may take.")
     max_nodes: int = _option(250_000, values.whole(), "1000000", "Nodes that an audit or a trace may visit.")
     reports: str | None = _option(None, values.text, "gs://my-bucket/reports", "A folder or URL for full reports.")

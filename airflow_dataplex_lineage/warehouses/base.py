@@ -77,6 +77,8 @@ class Warehouse(ABC):
 
     #: The locations of the targets that it has looked up. Lineage is searched there too.
     locations: Collection[str] = ()
+    #: The registered warehouses that can define tables on this one's files.
+    read_by: Collection[str] = ()
 
     def __init__(self, connection: Connection, deadline: Deadline) -> None:
         self.connection = connection
@@ -141,6 +143,10 @@ class Warehouse(ABC):
 
         This is the ``views`` evidence. It is called again with further names. A failure is a gap in the result.
         """
+        return Findings()
+
+    def dependents_of_files(self, names: Sequence[str]) -> Findings:
+        """Find what the warehouse defines on files that another holds, such as external tables. See ``read_by``."""
         return Findings()
 
     def follow_dependents(self, names: Collection[str]) -> Findings:

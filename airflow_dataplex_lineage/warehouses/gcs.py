@@ -21,6 +21,8 @@ _MOST_FILES = 50_000
 class GcsWarehouse(Warehouse):
     """Every bucket that the audit's Google identity can list."""
 
+    read_by = ("bigquery",)
+
     @classmethod
     def for_name(cls, name: str, connection: Connection, deadline: Deadline) -> Self:
         return cls(connection, deadline)

@@ -5,6 +5,7 @@ from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.evidence.jobs.search import JobSearch
 from airflow_dataplex_lineage.settings import Settings
+from airflow_dataplex_lineage.state import open_state
 from airflow_dataplex_lineage.warehouses.bigquery import BigQueryWarehouse
 
 
@@ -13,7 +14,7 @@ class Evidence(BigQueryWarehouse):
 
     def __init__(self, connection, deadline):
         super().__init__(connection, deadline)
-        self._jobs = JobSearch(self.catalog)
+        self._jobs = JobSearch(self.catalog, self.inventory, open_state(connection))
 
     def views(self, tables, more_projects=()):
         return self._views.search(tables, more_projects)

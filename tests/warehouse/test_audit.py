@@ -15,7 +15,7 @@ def test_an_unused_table_is_clear_and_the_report_says_what_was_searched(shop, im
     impact()
     report = impact()
     assert outcome(report) == ("clear", [])
-    assert report["searched"].keys() == {"lineage", "views", "jobs"}
+    assert report["searched"].keys() >= {"lineage", "views", "jobs", "schedules", "logs"}
     assert [writer["jobs"] for writer in report["writers"]] == [1]
 
 

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 import pytest
 
 from airflow_dataplex_lineage.api.bigquery import OUR_LABEL
-from airflow_dataplex_lineage.evidence.jobs.history import MOST_TEXTS
-from airflow_dataplex_lineage.evidence.jobs.transfers import MOST_LOOKUPS
+from airflow_dataplex_lineage.evidence.jobs.history.copies import MOST_LOOKUPS
+from airflow_dataplex_lineage.evidence.jobs.search import MOST_TEXTS
 from airflow_dataplex_lineage.sql import ColumnUse
 from tests.support.bigquery.values import ago
 
@@ -125,7 +125,7 @@ def test_among_many_projects_only_those_that_read_the_tables_under_a_view_are_op
         shop.job("SELECT 1", project=f"p{number}", reads=[])
     shop.job("SELECT id FROM shop.mart.v", project="bi")
     assert readers(evidence().jobs([VIEW]), VIEW).keys() == {READER}
-    assert len(shop.queries) == 3
+    assert len(shop.queries) == 2
 
 
 def test_a_reader_of_a_view_that_cannot_be_ruled_out_is_in_doubt(shop, evidence):
@@ -193,12 +193,16 @@ def test_sql_that_is_denied_or_past_the_limit_clears_no_one(shop, evidence):
     shop.job(SELECT, project="bi")
     shop.fail("`bi`.`region-us`", "accessDenied")
     assert readers(evidence().jobs([ORDERS], [ORDERS]))[READER].use_of is None
-    shop.many_jobs(MOST_TEXTS + 1, dataset="shop.big", tables=1, users=MOST_TEXTS + 1)
-    shop.engine.db.execute("UPDATE job_history SET query = 'SELECT id FROM shop.big.t0' WHERE job_id LIKE 'bulk%'")
+    shop.heal()
+    shop.many_jobs(MOST_TEXTS + 1, dataset="shop.big", tables=1, users=MOST_TEXTS + 1, project="big")
+    shop.engine.db.execute(
+        "UPDATE job_history SET query = 'SELECT id AS ' || job_id || ' FROM shop.big.t0', cache_hit = false, "
+        "referenced_tables = [('shop', 'big', 't0')] WHERE project_id = 'big'"
+    )
     table = "bigquery:shop.big.t0"
     reads = evidence().jobs([table], [table]).uses
     assert len({read.consumer for read in reads}) == MOST_TEXTS + 1
-    assert not any(read.use_of and read.use_of("email") is ColumnUse.UNUSED for read in reads)
+    assert [read.use_of for read in reads].count(None) == 1
 
 
 @either_scope
@@ -227,7 +231,7 @@ def test_many_exports_are_read_from_the_list_of_jobs(shop, evidence):
     assert len(shop.requests) < 20
 
 
-def test_in_a_busy_project_copies_are_looked_up_and_too_many_are_a_gap(shop, evidence):
+def test_in_a_busy_project_copies_are_looked_up_and_too_many_are_a_gap(shop, evidence, tmp_path):
     shop.engine.db.execute(  # Only their number matters, and bare rows are quicker to query.
         "INSERT INTO job_history (project_id, location, creation_time) "
         "SELECT 'test-project', 'us', now() FROM range(200000)"
@@ -238,7 +242,7 @@ def test_in_a_busy_project_copies_are_looked_up_and_too_many_are_a_gap(shop, evi
     found = evidence().jobs([shard])
     assert readers(found, shard).keys() == {"bigquery:shop.backup.e_20270102"}
     shop.many_transfers(MOST_LOOKUPS + 1, "shop.raw.other", "gs://feeds/other")
-    (gap,) = evidence().jobs([ORDERS]).gaps
+    (gap,) = evidence(state=str(tmp_path)).jobs([ORDERS]).gaps
     assert "job_history_days" in gap.remedy
 
 

@@ -81,6 +81,7 @@ def test_regional_endpoints_serve_a_whole_audit(shop, impact, monkeypatch):
     monkeypatch.setenv("LINEAGE_GLOBAL_ENDPOINT_RESTRICTED", "true")
     monkeypatch.setenv("AIRFLOW__DATAPLEX_LINEAGE__LOCATION", "us,europe-west1")
     shop.routes.global_endpoint_blocked = True
+    shop.logged_read("shop.raw.other")
     shop.dataset("shop.sales", "europe-west1")
     shop.table("shop.sales.orders")
     shop.job("SELECT id FROM shop.sales.orders", project="shop", state="RUNNING", days_ago=9)

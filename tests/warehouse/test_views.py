@@ -133,7 +133,7 @@ def test_a_later_round_fetches_only_the_new_project_and_searches_it_for_earlier_
     audit = evidence()
     audit.views([ORDERS])
     assert readers(audit.views(["bigquery:shop.raw.more"], ["bi"])).keys() == {"v", "w"}
-    assert len(shop.queries) == len(set(shop.queries)) == 6
+    assert len(shop.queries) == len(set(shop.queries)) == 2
 
 
 def test_the_region_of_the_table_is_searched_whatever_is_configured(bigquery, evidence):

@@ -8,6 +8,7 @@ from datetime import timedelta
 from airflow_dataplex_lineage.evidence.base import AuditContext, EvidenceSource
 from airflow_dataplex_lineage.evidence.jobs.search import JobSearch
 from airflow_dataplex_lineage.findings import READER_PREFIX, UNNAMED_QUERY, Findings, Use
+from airflow_dataplex_lineage.state import open_state
 from airflow_dataplex_lineage.warehouses.bigquery import BigQueryWarehouse
 
 # BigQuery's own lineage links carry the time of their job, give or take its length.
@@ -20,7 +21,7 @@ class JobsSource(EvidenceSource):
     def __init__(self, name: str, context: AuditContext) -> None:
         super().__init__(name, context)
         self._bigquery = context.warehouses.of_type(BigQueryWarehouse)
-        self.search = JobSearch(self._bigquery.catalog)
+        self.search = JobSearch(self._bigquery.catalog, self._bigquery.inventory, open_state(self.connection))
 
     def applies_to(self, name: str) -> bool:
         return self._bigquery.holds(name)

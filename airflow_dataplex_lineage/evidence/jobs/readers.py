@@ -1,13 +1,14 @@
-"""Says who is behind some jobs, and adds many jobs up into a few reads."""
+"""Says who is behind some jobs, and adds many jobs up into a few uses."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import functools
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, NamedTuple
+from datetime import datetime
+from typing import Literal, NamedTuple
 
 from airflow_dataplex_lineage.api.bigquery import OUR_LABEL
+from airflow_dataplex_lineage.evidence.jobs.history.groups import JobGroup, to_datetime, to_millis
 from airflow_dataplex_lineage.findings import READER_PREFIX, Use
 from airflow_dataplex_lineage.sql import ColumnUse
 from airflow_dataplex_lineage.warehouses.bigquery.matching import Match, UseOf, definition_use
@@ -23,10 +24,13 @@ _TOOLS = {
     "dataform_repository_id": ("dataform", "Dataform"),
     "data_source_id=scheduled_query": ("scheduled-query", "a scheduled query"),
 }
-_HOUR = timedelta(hours=1)
+#: Statements that change the rows of an existing table.
+DML = ("INSERT", "UPDATE", "DELETE", "MERGE")
 # Statements that need their table to exist. A load, a copy or a query with a destination may, so it counts too.
-_WRITES = (None, "SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE_TABLE", "LOAD_DATA")
+_WRITES = ("", "SELECT", *DML, "TRUNCATE_TABLE", "LOAD_DATA")
 _STRONGEST_FIRST = (ColumnUse.NAMED, ColumnUse.STAR, ColumnUse.UNSURE)
+
+Action = Literal["reads", "writes", "creates"]
 
 
 class Actor(NamedTuple):
@@ -37,44 +41,41 @@ class Actor(NamedTuple):
     description: str
     job: str
     """``dag_id/task_id`` as the labels spell them, or empty."""
+    dbt_node: str
 
 
-def actor_of(row: Any) -> Actor | None:
-    """Read a row of job history. Our own jobs, known by their label alone, give ``None``."""
-    marks = [*(row.marks or "").split(","), row.id_mark or ""]
+def actor_of(group: JobGroup) -> Actor | None:
+    """Return who ran a group's jobs, or ``None`` if they have the label of this package's own."""
+    return _actor(group.project, group.principal or "unknown", group.marks)
+
+
+@functools.lru_cache(maxsize=2**14)
+def _actor(project: str, principal: str, mark_list: str) -> Actor | None:
+    marks = mark_list.split(",")
     labels = {key: value for key, _, value in (mark.partition("=") for mark in marks)}
     if OUR_LABEL in labels:
         return None
     tool, words = next((known for mark, known in _TOOLS.items() if mark in marks or mark in labels), ("query", ""))
+    task = labels.get("airflow-task", "")
     if dag_id := labels.get("airflow-dag"):
-        task = labels.get("airflow-task")
         tool, words = f"dag.{dag_id}", f"DAG {dag_id}" + (f", task {task}" if task else "")
     elif report := labels.get("looker_studio_report_id"):
         words += f" report {report}"
-    principal = row.principal or "unknown"
-    description = f"{principal}{f' through {words}' if words else ''} in {row.project}"
-    return Actor(
-        f"{READER_PREFIX}{tool}/{principal}",
-        description,
-        f"{dag_id}/{labels.get('airflow-task', '')}" if dag_id else "",
-    )
-
-
-def times_of(row: Any) -> list[datetime]:
-    """Return when a row's jobs ran: the first, the last, and the start of each hour between them that had one."""
-    hours = (datetime.fromtimestamp(int(hour) * 3600, UTC) for hour in (row.hours or "").split(",") if hour)
-    return [row.first_seen, *(hour for hour in hours if row.first_seen < hour < row.last_seen - _HOUR), row.last_seen]
+    node = labels.get("dbt_node", "") if "dbt_invocation_id" in labels else ""
+    description = f"{principal}{f' through {words} {node}'.rstrip() if words else ''} in {project}"
+    node = "dataform" if "dataform_repository_id" in labels else node
+    return Actor(f"{READER_PREFIX}{tool}/{principal}", description, f"{dag_id}/{task}" if dag_id else "", node)
 
 
 @dataclass(eq=False)
-class _Sum:
-    times: set[datetime] = field(default_factory=set)
+class _Total:
+    times: set[int] = field(default_factory=set)
     jobs: int = 0
-    uses: list[UseOf | None] = field(default_factory=list)
+    column_uses: dict[UseOf | None, None] = field(default_factory=dict)
 
     def use_of(self, column: str) -> ColumnUse:
         found = set()
-        for use_of in self.uses:
+        for use_of in self.column_uses:
             found.add(use_of(column) if use_of else ColumnUse.UNSURE)
             if ColumnUse.NAMED in found:
                 break
@@ -86,73 +87,73 @@ class _Key(NamedTuple):
     consumer: str
     kind: str
     actor: Actor
-    action: Literal["reads", "writes", "creates"]
-    recent: bool
-    """Jobs on either side of ``since`` are kept apart, or an old use of a column would pass for a recent one."""
+    action: Action
+    excuse: str = ""
 
 
-class Tally:
-    """The reads and writes found so far."""
+class JobTotals:
+    """The reads and writes found so far.
+
+    :param cutoff: The setting ``since``. Jobs on either side of it are added up apart, or an old use of a column
+        would pass for a recent one.
+    """
 
     def __init__(self, cutoff: datetime | None) -> None:
-        self._cutoff = cutoff
-        self._reads: dict[_Key, _Sum] = {}
-        self._live: dict[tuple[Match, str], Use] = {}
+        self._cutoff = to_millis(cutoff) if cutoff else 0
+        self._totals: dict[tuple[_Key, bool], _Total] = {}
+        self._definitions: dict[tuple[Match, str], Use] = {}
 
-    def read(
-        self,
-        match: Match,
-        consumer: str,
-        actor: Actor,
-        jobs: int,
-        times: Collection[datetime],
-        use_of: UseOf | None = None,
-        kind: str = "",
+    def add_read(
+        self, group: JobGroup, actor: Actor, match: Match, kind: str, use_of: UseOf | None, excuse: str
     ) -> None:
-        """Count jobs that read a table."""
-        self._add(_Key(match, consumer, kind, actor, "reads", self._is_recent(times)), jobs, times, use_of)
+        """Count jobs that read a table. Their consumer is what they write, or else whoever ran them."""
+        self._add(_Key(match, group.written or actor.name, kind, actor, "reads", excuse), group, use_of)
 
-    def live(self, match: Match, consumer: str, kind: str, use_of: UseOf | None) -> None:
-        """Note a live view or routine that job history led to."""
-        self._live.setdefault((match, consumer), definition_use(match, consumer, "jobs", kind, use_of))
-
-    def wrote(self, table: str, actor: Actor, row: Any) -> None:
+    def add_write(
+        self, group: JobGroup, actor: Actor, table: str, use_of: UseOf | None = None, *, recreates: bool = False
+    ) -> None:
         """Count jobs that write, create or maintain a table."""
-        times = times_of(row)
-        action: Literal["writes", "creates"] = "writes" if row.statement_type in _WRITES else "creates"
-        self._add(_Key(Match(table), actor.name, "writer", actor, action, True), row.jobs, times, None)
+        action: Action = "writes" if group.statement_type in _WRITES and not recreates else "creates"
+        self._add(_Key(Match(table), actor.name, "writer", actor, action), group, use_of)
 
-    def forget(self, tables: set[str]) -> None:
-        """Drop what is known of tables that are about to be searched, so that no job counts twice."""
-        self._reads = {key: total for key, total in self._reads.items() if key.match.table not in tables}
+    def add_definition(self, match: Match, consumer: str, kind: str, use_of: UseOf | None) -> None:
+        """Note a live view or routine that job history led to."""
+        self._definitions.setdefault((match, consumer), definition_use(match, consumer, "jobs", kind, use_of))
 
     def uses(self) -> list[Use]:
         """Return one use for each table, consumer, actor and action."""
-        return list(self._live.values()) + [
-            Use(
-                match.table,
-                consumer,
-                "jobs",
-                kind,
-                action=action,
-                last_seen=max(total.times),
-                times=tuple(sorted(total.times)),
-                processes=(actor.description + f": {total.jobs:,} job{'s' * (total.jobs != 1)}" * (action == "reads"),),
-                actor=actor.description,
-                job=actor.job,
-                jobs=total.jobs,
-                doubt=match.doubt,
-                through_wildcard=match.through_wildcard,
-                use_of=total.use_of if any(total.uses) else None,
-            )
-            for (match, consumer, kind, actor, action, _), total in self._reads.items()
-        ]
+        # Sorted, so that the result does not depend on how the summary happens to be split into files.
+        totals = sorted(self._totals.items(), key=lambda item: item[0])
+        return [*self._definitions.values(), *(_use(key, total) for (key, _), total in totals)]
 
-    def _is_recent(self, times: Collection[datetime]) -> bool:
-        return not self._cutoff or max(times) >= self._cutoff
+    def _add(self, key: _Key, group: JobGroup, use_of: UseOf | None) -> None:
+        for last, jobs, span in group.runs():
+            side = key, last >= self._cutoff
+            total = self._totals.get(side) or self._totals.setdefault(side, _Total())
+            total.jobs += jobs
+            total.times.update((last - span, last))
+            total.column_uses[use_of] = None
 
-    def _add(self, key: _Key, jobs: int, times: Collection[datetime], use_of: UseOf | None) -> None:
-        total = self._reads.setdefault(key, _Sum())
-        total.jobs += jobs
-        total.times.update(times)
-        total.uses.append(use_of)
+
+def _use(key: _Key, total: _Total) -> Use:
+    match, consumer, kind, actor, action, excuse = key
+    times = tuple(map(to_datetime, sorted(total.times)))
+    count = f": {total.jobs:,} job{'s' * (total.jobs != 1)}" if action == "reads" else ""
+    return Use(
+        match.table,
+        consumer,
+        "jobs",
+        kind,
+        action=action,
+        last_seen=times[-1],
+        times=times,
+        processes=(actor.description + count,),
+        actor=actor.description,
+        job=actor.job,
+        dbt_node=actor.dbt_node,
+        jobs=total.jobs,
+        doubt=match.doubt,
+        excuse=excuse,
+        through_wildcard=match.through_wildcard,
+        use_of=total.use_of if any(total.column_uses) else None,
+    )

@@ -1,240 +1,219 @@
 """Searches job history for the uses of some tables.
 
-Job history lists the tables that a query refers to, and that settles most readers. The rest are in the SQL, which
-only each project's own history has: cache hits, readers of a view or a routine, and the use of a column.
+Job history lists the tables that a query read, and that settles most readers. The rest show only in the SQL: cache
+hits, readers of a view or a routine, and the use of a column. A project's history has the SQL, but that of a whole
+organisation does not, so there the projects that matter are read as well.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
-from typing import Any
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from datetime import UTC, datetime
 
-from airflow_dataplex_lineage.api.bigquery import TableInfo
+from airflow_dataplex_lineage.api.bigquery import RunningQuery, TableInfo
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.evidence.jobs.attribution import Attribution
 from airflow_dataplex_lineage.evidence.jobs.definitions import UNLISTED_KINDS, Definitions
-from airflow_dataplex_lineage.evidence.jobs.history import MOST_TEXTS, History, Place, fqn_of
-from airflow_dataplex_lineage.evidence.jobs.readers import Tally, actor_of
-from airflow_dataplex_lineage.evidence.jobs.transfers import Transfers
+from airflow_dataplex_lineage.evidence.jobs.history import JobGroup, JobHistory, Place
+from airflow_dataplex_lineage.evidence.jobs.history.groups import CACHED, CUT_SHORT, DAY, to_millis
+from airflow_dataplex_lineage.evidence.jobs.history.summary import FEW_TEXTS
+from airflow_dataplex_lineage.evidence.jobs.readers import actor_of
+from airflow_dataplex_lineage.evidence.jobs.running import as_group
+from airflow_dataplex_lineage.evidence.jobs.selection import Selection
 from airflow_dataplex_lineage.findings import Findings, Gap
-from airflow_dataplex_lineage.names import BigQueryName, bigquery_name, covers
+from airflow_dataplex_lineage.names import BigQueryName, bigquery_name
+from airflow_dataplex_lineage.storage import Storage
 from airflow_dataplex_lineage.warehouses.bigquery.catalog import NO_REGION, Catalog, each, single_objects
-from airflow_dataplex_lineage.warehouses.bigquery.matching import Match, Wanted
+from airflow_dataplex_lineage.warehouses.bigquery.inventory import Inventory
+from airflow_dataplex_lineage.warehouses.bigquery.matching import Wanted
 
+#: The most distinct SQL texts that are read from one project in one search.
+MOST_TEXTS = 5000
 # The SQL of this many projects is read even where nothing points at them, and of this many at most.
 _FEW_PROJECTS, _MOST_PROJECTS = 10, 100
-_CACHE_LIFE = timedelta(hours=24)
-_READ_LESS = "Lower job_history_days, or list fewer projects."
-
-
-@dataclass
-class _Round:
-    """One search for the tables that are new."""
-
-    wanted: Wanted
-    by_sql: set[str]
-    bases: dict[str, list[BigQueryName]]
-    """For each wanted view, routine and model, the tables under it. Empty where they cannot be told."""
-    attribution: Attribution
-    uses: dict[Place, list[Any]] = field(default_factory=dict)
-    """Rows of jobs that refer to a wanted table or a base, by the project in which they ran."""
-
-    def views_over(self, source: str) -> list[str]:
-        return [view for view, bases in self.bases.items() if any(covers(base.fqn, source) for base in bases)]
+_CACHE_LIFE = DAY
+_TOO_MANY_TEXTS = f"More than {MOST_TEXTS:,} different queries may read it. Lower job_history_days."
 
 
 class JobSearch:
-    """Searches each table once. The number of queries grows with projects and regions, not with tables."""
+    """The searches of one audit. However many there are, each place's history is queried once."""
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, inventory: Inventory, state: Storage) -> None:
         self._catalog = catalog
-        self._history = History(catalog)
+        self._settings = catalog.settings
+        self._inventory = inventory
+        days = self._settings.job_history_days
+        self._history = JobHistory(catalog.api, state, catalog.deadline, datetime.now(UTC), days)
         self._definitions = Definitions(catalog)
-        self._transfers = Transfers(catalog, self._history)
-        self._tally = Tally(catalog.settings.cutoff())
-        self._done: dict[str, bool] = {}  # Whether it was searched for its columns.
-        self._activity: dict[Place, Any] = {}
-        self._running: dict[Place, list[Any] | ServiceError] = {}
-        self._surveyed: set[Place] = set()
-        self._failed: set[Place] = set()
-        self._gaps: list[Gap] = []
+        self._searched: set[Place] = set()
+        self._running: dict[Place, list[RunningQuery] | ServiceError] = {}
         #: Views that jobs made or dropped, and that no longer exist. No job is left to bring one back.
         self.dropped_views: set[str] = set()
-        self._last_written: dict[str, tuple[datetime, bool]] = {}  # When, and whether as a view.
 
-    def search(self, tables: Collection[str], column_tables: Collection[str]) -> Findings:
-        """Return the uses of these tables and of those of earlier calls."""
-        for_columns = set(column_tables)
-        asked = single_objects([*tables, *column_tables])
-        new = {t: name for t, name in asked.items() if t not in self._done or (t in for_columns and not self._done[t])}
-        if new:
-            self._tally.forget(set(new))
-            self._done |= {table: table in for_columns for table in new}
-            self._search(new, for_columns & new.keys())
-        views = [name for name, (_, is_view) in self._last_written.items() if is_view]
-        self.dropped_views = {name for name, found in self._catalog.survey(views).items() if found is None}
-        return Findings(self._tally.uses(), list(dict.fromkeys(self._gaps)), self._searched())
+    def search(self, tables: Collection[str], column_tables: Collection[str] = ()) -> Findings:
+        """Return the uses of these tables. For ``column_tables``, each use says which columns it needs."""
+        names = single_objects([*tables, *column_tables])
+        if not names:
+            return Findings()
+        regions = self._catalog.regions(names.values())
+        found = Findings(gaps=[] if regions else [NO_REGION])
+        selection = self._select(names, column_tables)
+        attribution = Attribution(self._catalog, self._definitions, selection)
+        jobs = self._read(selection, regions, found)
+        for place, groups in sorted(jobs.items()):
+            found.gaps += self._history.copies.gaps(groups)
+            self._count(place, groups, selection, attribution, found)
+        self._count_running(jobs.keys(), selection, attribution, found)
+        self._note_dropped_views(jobs, selection)
+        found.uses += attribution.totals.uses()
+        found.gaps = list(dict.fromkeys(found.gaps))
+        found.searched = self._describe()
+        return found
 
     def estimate(self) -> int:
-        """Return the largest estimate, in bytes, for reading the window of a place that has been searched."""
-        return max((self._history.estimate(place) for place in self._surveyed), default=0)
+        """Return BigQuery's largest estimate, in bytes, for a first scan of a place that has been searched."""
+        return max(map(self._history.estimate, self._searched), default=0)
 
-    def _searched(self) -> dict[str, object]:
-        if not self._surveyed:
-            return {}
-        projects = sorted({place.project for place in self._surveyed if place.project})
+    def _describe(self) -> dict[str, object]:
+        projects = sorted({place.project for place in self._searched if place.project})
         return {
             "projects": projects or ["the whole organisation"],
-            "regions": sorted({place.region for place in self._surveyed}),
-            "days": self._catalog.settings.job_history_days,
+            "regions": sorted({place.region for place in self._searched}),
+            "days": self._settings.job_history_days,
+            "bytes billed": self._catalog.api.budget.billed["jobs"],
             "not searched": f"Jobs that ran in any other {'project' if projects else 'organisation'}.",
         }
 
-    def _search(self, names: dict[str, BigQueryName], for_columns: set[str]) -> None:
-        regions = self._catalog.regions(names.values())
-        if not regions:
-            self._gaps.append(NO_REGION)
-        # Whoever lists the projects of a table's readers easily forgets its own, where most of them are.
-        listed = self._catalog.settings.projects
-        projects = sorted({*listed, *self._catalog.target_projects}) if listed else (None,)
-        places = [Place(project, region) for project in projects for region in regions]
-        search = self._plan(names, for_columns)
-        self._fetch_uses(search, [place for place in places if place not in self._failed])
-        in_full = [names[table] for table in search.by_sql]
-        bases = {base for under in search.bases.values() for base in under}
-        cacheable = [name for name in names.values() if not name.dataset.startswith("_")]
-        where = self._where_to_read(search) if in_full or cacheable else []
-        texts = each(lambda place: self._history.texts(place, in_full, cacheable, bases), where)
-        for place in sorted({*search.uses, *texts}):
-            self._count(search, place, texts.get(place, []))
-        self._gaps += self._transfers.count(search.wanted, self._tally)
-        self._count_running(search, places)
-
-    def _count_running(self, search: _Round, searched: list[Place]) -> None:
-        """Count the queries that are running now, in every project that is listed, has a target or has any job."""
-        failed = {place.region for place in self._failed if not place.project}
-        projects = {*self._catalog.target_projects, *(place.project for place in searched if place.project)}
-        places = {Place(project, place.region) for project in projects for place in searched} | self._activity.keys()
-        new = sorted(place for place in places - self._running.keys() - self._failed if place.region not in failed)
-        self._running |= each(self._history.running, new)
-        self._gaps += [Gap.from_error(rows) for rows in self._running.values() if isinstance(rows, ServiceError)]
-        try:
-            search.attribution.count_running(
-                row for rows in self._running.values() if isinstance(rows, list) for row in rows
-            )
-        except ServiceError as error:
-            self._gaps.append(Gap.from_error(error))
-
-    def _plan(self, names: dict[str, BigQueryName], for_columns: set[str]) -> _Round:
+    def _select(self, names: dict[str, BigQueryName], column_tables: Collection[str]) -> Selection:
         # What cannot be looked up may be a view too, but for a target that is already a gap.
         kinds = self._catalog.survey(table for table, name in names.items() if not name.dataset.startswith("_"))
-        unlisted = [
-            table for table, info in kinds.items() if isinstance(info, TableInfo) and info.kind in UNLISTED_KINDS
-        ]
+        unlisted = [name for name, info in kinds.items() if isinstance(info, TableInfo) and info.kind in UNLISTED_KINDS]
         self._definitions.load(unlisted)
         bases = {view: list(filter(None, map(bigquery_name, self._definitions.bases(view)))) for view in unlisted}
         # A waived view takes its readers with it, and only their SQL shows that they came through it.
-        by_sql = set(names) if self._catalog.settings.waivers else for_columns | bases.keys()
-        wanted = Wanted(names, self._catalog)
-        return _Round(
-            wanted, by_sql, bases, Attribution(self._catalog, self._definitions, self._tally, wanted, by_sql, bases)
-        )
+        by_sql = set(names) if self._settings.waivers else {*column_tables, *bases}
+        has_views = "views" in (self._settings.evidence or ["views"])  # Its query also finds the linked datasets.
+        return Selection(Wanted(names, self._catalog, self._inventory.links(names) if has_views else ()), by_sql, bases)
 
-    def _fetch_uses(self, search: _Round, places: list[Place]) -> None:
-        tables = {*search.wanted.names.values(), *(base for under in search.bases.values() for base in under)}
+    def _read(self, selection: Selection, regions: list[str], found: Findings) -> dict[Place, list[JobGroup]]:
+        """Return the jobs of each project that is searched."""
+        listed, pattern = self._settings.projects, selection.pattern()
+        # Whoever lists the projects of a table's readers easily forgets its own, where most of them are.
+        own = self._catalog.target_projects
+        subscribers = {link.linked.project: link for link in selection.wanted.links}
+        projects = {*listed, *own, *subscribers} if listed else {""}
+        places = [Place(project, region) for project in sorted(projects) for region in regions]
+        self._searched.update(places)
+        jobs: dict[Place, list[JobGroup]] = defaultdict(list)
+        for place, groups in each(lambda at: self._history.groups(at, pattern, () if listed else own), places).items():
+            if not isinstance(groups, ServiceError):
+                jobs |= {Place(project, place.region): [] for project in ([place.project] if listed else own)}
+                for group in groups:
+                    jobs[Place(group.project, place.region)].append(group)
+            elif place.project in subscribers.keys() - {*listed, *own} and not groups.transient:
+                found.uses += selection.wanted.possible_subscribers(place.project, "jobs", groups)
+            else:
+                found.gaps.append(Gap.from_error(groups))
+        if not listed:
+            self._add_sql(jobs, selection, found)
+        return jobs
 
-        def fetch(task: tuple[Place, bool]) -> list[Any]:
-            place, is_survey = task
-            return self._survey(place) if is_survey else self._history.uses(place, tables)
+    def _add_sql(self, jobs: dict[Place, list[JobGroup]], selection: Selection, found: Findings) -> None:
+        """Where the SQL matters, replace a project's part of the organisation's history with the project's own."""
+        pattern = selection.pattern()
+        chosen = self._projects_with_sql(jobs, selection)
+        if len(chosen) > _MOST_PROJECTS and selection.by_sql:
+            reason = f"Jobs ran in {len(chosen):,} projects, and the SQL of only {_MOST_PROJECTS} was read."
+            found.gaps.append(Gap(reason, "List the projects that matter in projects."))
+        for place, groups in each(lambda at: self._history.groups(at, pattern), chosen[:_MOST_PROJECTS]).items():
+            if not isinstance(groups, ServiceError):
+                jobs[place] = groups
+            elif groups.transient or self._may_hide_a_reader(jobs[place], selection):
+                found.gaps.append(Gap.from_error(groups))
 
-        tasks = [(place, False) for place in places] + [
-            (place, True) for place in places if place not in self._surveyed
+    def _projects_with_sql(self, jobs: Mapping[Place, list[JobGroup]], selection: Selection) -> list[Place]:
+        """A cache hit follows a run of the same query in the same project, so other projects can be left out."""
+        active = [
+            place
+            for place, groups in jobs.items()
+            if any(group.job_type == "QUERY" if selection.bases else group.coverage == CACHED for group in groups)
         ]
-        self._surveyed.update(places)
-        for (place, is_survey), rows in each(fetch, tasks).items():
-            if isinstance(rows, ServiceError):
-                self._failed.add(place)
-                self._gaps.append(Gap.from_error(rows))
-            elif not is_survey:
-                for row in rows:
-                    search.uses.setdefault(Place(row.project, place.region), []).append(row)
-        search.attribution.prepare(row for rows in search.uses.values() for row in rows)
-
-    def _survey(self, place: Place) -> list[Any]:
-        """Learn, once, which projects run queries here, and which copies and exports there are."""
-        rows = self._history.activity(place)
-        self._activity |= {Place(row.project, place.region): row for row in rows}
-        if any(row.transfers for row in rows):
-            self._transfers.add(place, self._history.transfers(place), {row.project: row.jobs for row in rows})
-        return rows
-
-    def _where_to_read(self, search: _Round) -> list[Place]:
-        """Choose the projects whose SQL is read. A cache hit follows a run of the same query in the same project."""
-        active = [place for place, row in self._activity.items() if (row.queries if search.bases else row.cache_hits)]
         pointed_at = [
             place
-            for place, rows in search.uses.items()
-            if search.by_sql or place in active or any(row.source == "" for row in rows)
+            for place, groups in jobs.items()
+            if any(group.coverage == CUT_SHORT or selection.needs_sql(group) for group in groups)
+            or any("dbt_invocation_id" in group.marks and selection.concerns(group) for group in groups)
+            or ((place in active or selection.families) and any(map(selection.referenced, groups)))
         ]
-        untraceable = any(not under for under in search.bases.values())
-        everywhere = untraceable or self._catalog.settings.projects or len(active) <= _FEW_PROJECTS
-        chosen = list(dict.fromkeys([*pointed_at, *(active if everywhere else [])]))
-        if not self._catalog.settings.projects and len(chosen) > _MOST_PROJECTS:
-            if search.by_sql:
-                reason = f"Jobs ran in {len(chosen):,} projects, and the SQL of only {_MOST_PROJECTS} was read."
-                self._gaps.append(Gap(reason, "List the projects that matter in projects."))
-            return chosen[:_MOST_PROJECTS]
-        return chosen
+        everywhere = not all(selection.bases.values()) or len(active) <= _FEW_PROJECTS
+        return list(dict.fromkeys([*pointed_at, *(active if everywhere else [])]))
 
-    def _count(self, search: _Round, place: Place, texts: list[Any] | ServiceError) -> None:
-        """Count one project's jobs: by their SQL where it is needed and was read, else by what they refer to."""
-        rows = search.uses.get(place, [])
-        for row in rows:
-            if row.source is None:
-                search.attribution.count_write(row)
-                name, write = fqn_of(row.destination) or "", (row.last_seen, str(row.statement_type).endswith("_VIEW"))
-                self._last_written[name] = max(write, self._last_written.get(name, write))
-            for match in search.wanted.match(fqn_of(row.source) or ""):
-                if actor_of(row) and fqn_of(row.destination) != match.table:
-                    self._catalog.reader_projects.add(row.project)
-                if match.table not in search.by_sql:
-                    search.attribution.count(row, match)
-        unread, only_cache_hits = self._count_texts(search, place, texts)
-        if unread and not only_cache_hits:
-            self._count_unread(search, rows, unread)
-        cutoff = self._catalog.settings.cutoff()
-        if unread and cutoff and any(row.source and cutoff - _CACHE_LIFE < row.last_seen < cutoff for row in rows):
-            self._gaps.append(unread)  # A cache hit may have carried that reader past the cutoff.
-        elif not unread and not texts:  # No SQL was read, or none was found.
-            self._count_unread(search, rows, None)
+    def _may_hide_a_reader(self, groups: list[JobGroup], selection: Selection) -> bool:
+        """Tell whether a project's SQL, which may not be read, could show a reader of which there is no other sign."""
+        if not all(selection.bases.values()) or any(group.coverage == CUT_SHORT for group in groups):
+            return True
+        cutoff = self._settings.cutoff()
+        just_before = range(to_millis(cutoff) - _CACHE_LIFE, to_millis(cutoff)) if cutoff else ()
+        return any(int(group.last) in just_before and selection.referenced(group) for group in groups)
 
-    def _count_texts(self, search: _Round, place: Place, texts: list[Any] | ServiceError) -> tuple[Gap | None, bool]:
-        """Return why some SQL went unread, if any did, and whether that was only the SQL of cache hits."""
-        if isinstance(texts, ServiceError):
-            return Gap.from_error(texts), False
+    def _count(
+        self, place: Place, all_groups: list[JobGroup], selection: Selection, attribution: Attribution, found: Findings
+    ) -> None:
+        """Count one project's jobs: by their SQL where that is needed, and otherwise by what job history lists."""
+        groups = [group for group in all_groups if selection.concerns(group) and actor_of(group)]
+        attribution.prepare(groups, all_groups, place.region)
+        for group in groups:
+            if not selection.needs_sql(group):
+                attribution.count_listed(group)
+        groups = [group for group in groups if selection.needs_sql(group) and not attribution.count_if_repeated(group)]
+        # A query that names a table under a view may also read the view, through another. Look if that is free.
+        unlikely = {group for group in groups if group.shape and selection.names_its_bases(group)}
+        if len({group.shape for group in groups}) > FEW_TEXTS:
+            groups = [group for group in groups if group not in unlikely]
+        groups.sort(key=lambda group: (group.coverage == CACHED, -int(group.last)))
+        shapes = list(dict.fromkeys(group.shape for group in groups if group.shape))
+        chosen, texts = set(shapes[:MOST_TEXTS]), {}
+        why = _TOO_MANY_TEXTS if len(shapes) > MOST_TEXTS else self._history.failure(place)
         try:
-            search.attribution.count_texts(texts[:MOST_TEXTS])
+            texts = self._history.sql_of(place, [group for group in groups if group.shape in chosen])
+            attribution.count_by_sql([group for group in groups if group.shape in texts], texts)
         except ServiceError as error:
-            return Gap.from_error(error), False
-        if len(texts) <= MOST_TEXTS:
-            return None, False
-        reason = f"More than {MOST_TEXTS:,} different queries in {place.project} may read it; the rest were not read."
-        return Gap(reason, _READ_LESS), texts[-1].cached
+            texts, why = {}, str(error)
+            found.gaps += [Gap.from_error(error)] if error.transient else []
+        for group in groups:
+            if group.shape not in texts and group not in unlikely:
+                attribution.count_unread(group, why)
 
-    def _count_unread(self, search: _Round, rows: list[Any], why: Gap | None) -> None:
-        """Count the jobs whose SQL was needed, with no knowledge of their columns or of the views that they name."""
-        if why and (any(not under for under in search.bases.values()) or (why.transient and search.by_sql)):
-            self._gaps.append(why)
-        for row in rows:
-            source = fqn_of(row.source) or ""
-            for match in search.wanted.match(source):
-                if match.table in search.by_sql:
-                    search.attribution.count(row, match)
-            if why and source:
-                doubt = (
-                    f"It read {source}, perhaps through this view, and its SQL was not read. {why.reason} {why.remedy}"
-                )
-                for view in search.views_over(source):
-                    search.attribution.count(row, Match(view, doubt=doubt))
+    def _count_running(
+        self, places: Collection[Place], selection: Selection, attribution: Attribution, found: Findings
+    ) -> None:
+        """Count the queries that are running now, in every project that is listed, holds a target or has any job."""
+        api, deadline = self._catalog.api, self._catalog.deadline
+        self._running |= each(lambda place: api.running_queries(*place, deadline), set(places) - self._running.keys())
+        for place in sorted(places):
+            try:
+                if isinstance(running := self._running[place], ServiceError):
+                    raise running
+                texts = {job.job_id: job.sql for job in running}
+                groups = [as_group(job, place.project) for job in running if job.location == place.region]
+                # Until its tables are listed, only a query's SQL shows whether it reads through a view.
+                groups = [
+                    group
+                    for group in filter(actor_of, groups)
+                    if not group.sources or selection.concerns(group) or attribution.named_in(texts[group.shape])
+                ]
+                attribution.prepare(groups, [], place.region)
+                attribution.count_by_sql(groups, texts)
+            except ServiceError as error:
+                found.gaps.append(Gap.from_error(error))
+
+    def _note_dropped_views(self, jobs: Mapping[Place, list[JobGroup]], selection: Selection) -> None:
+        writes = sorted((group for groups in jobs.values() for group in groups if selection.written(group)), key=_last)
+        latest = {group.written or "": group for group in writes}
+        views = [name for name, group in latest.items() if group.statement_type.endswith("_VIEW")]
+        self.dropped_views |= {name for name, info in self._catalog.survey(views).items() if info is None}
+
+
+def _last(group: JobGroup) -> int:
+    return int(group.last)

@@ -8,6 +8,7 @@ from typing import Self
 
 from airflow_dataplex_lineage import sql
 from airflow_dataplex_lineage.api.bigquery import BigQueryApi, TableInfo
+from airflow_dataplex_lineage.api.bigquery_budget import Budget
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.errors import ServiceError
@@ -15,6 +16,8 @@ from airflow_dataplex_lineage.findings import Findings
 from airflow_dataplex_lineage.names import BigQueryName, Target, bigquery_name, is_container
 from airflow_dataplex_lineage.warehouses.base import Database, Lookup, ObjectInfo, Warehouse
 from airflow_dataplex_lineage.warehouses.bigquery.catalog import Catalog, dataset_of
+from airflow_dataplex_lineage.warehouses.bigquery.external_tables import find_external_tables
+from airflow_dataplex_lineage.warehouses.bigquery.inventory import Inventory
 from airflow_dataplex_lineage.warehouses.bigquery.views import ViewSearch
 
 
@@ -24,9 +27,12 @@ class BigQueryWarehouse(Warehouse):
     def __init__(self, connection: Connection, deadline: Deadline) -> None:
         super().__init__(connection, deadline)
         #: Shared with the sources of evidence that also ask BigQuery, so that no name is looked up twice.
-        self.catalog = Catalog(BigQueryApi(connection), self.settings, deadline)
+        self.catalog = Catalog(
+            BigQueryApi(connection, Budget(self.settings.max_audit_bytes_billed)), self.settings, deadline
+        )
         self.locations = self.catalog.target_locations
-        self._views = ViewSearch(self.catalog)
+        self.inventory = Inventory(self.catalog)
+        self._views = ViewSearch(self.catalog, self.inventory)
 
     @classmethod
     def for_name(cls, name: str, connection: Connection, deadline: Deadline) -> Self | None:
@@ -54,7 +60,7 @@ class BigQueryWarehouse(Warehouse):
                     found if isinstance(found := catalog.describe([routine])[routine], TableInfo) else None
                 )
         known = (info for info in (*datasets.values(), *answers.values()) if isinstance(info, TableInfo))
-        catalog.target_locations |= {info.location for info in known if info.location}
+        catalog.target_locations |= {place for info in known for place in (info.location, *info.replicas) if place}
         catalog.target_projects |= {name.project for name in names.values()}
         return {fqn: _objects(names[fqn], answer) for fqn, answer in answers.items()}
 
@@ -75,6 +81,9 @@ class BigQueryWarehouse(Warehouse):
     def dependents(self, names: Sequence[str]) -> Findings:
         return self._views.search(names, ())
 
+    def dependents_of_files(self, names: Sequence[str]) -> Findings:
+        return find_external_tables(self.catalog, self.inventory, names)
+
     def follow_dependents(self, names: Collection[str]) -> Findings:
         """Views are likely to be in the projects of the consumers found so far, and in those where their jobs ran."""
         projects = {name.project for name in map(bigquery_name, names) if name}
@@ -84,7 +93,7 @@ class BigQueryWarehouse(Warehouse):
         return sql.BigQueryScope.of(self.settings.project_id, default_schema)
 
     def read_script(self, text: str, scope: sql.Scope, *, strict: bool = True) -> sql.Script:
-        body = functools.cache(lambda name: self.catalog.warehouse.procedure_body(name, self.deadline))
+        body = functools.cache(lambda name: self.catalog.api.procedure_body(name, self.deadline))
         return sql.find_changes(text, scope, procedure_body=body, strict=strict)
 
 

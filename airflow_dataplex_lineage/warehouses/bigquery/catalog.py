@@ -53,8 +53,8 @@ def single_objects(fqns: Iterable[str]) -> dict[str, BigQueryName]:
 class Catalog:
     """What one audit knows of BigQuery's objects. Two threads may ask for one name, which costs a call at worst."""
 
-    def __init__(self, warehouse: BigQueryApi, settings: Settings, deadline: Deadline) -> None:
-        self.warehouse = warehouse
+    def __init__(self, api: BigQueryApi, settings: Settings, deadline: Deadline) -> None:
+        self.api = api
         self.settings = settings
         self.deadline = deadline
         #: The projects and the locations of the audit's own targets.
@@ -68,13 +68,13 @@ class Catalog:
     def describe(self, fqns: Collection[str]) -> dict[str, Answer]:
         """Look each name up in full."""
         if new := [fqn for fqn in fqns if fqn not in self._described]:
-            self._described.update(each(lambda fqn: self.warehouse.describe(fqn, self.deadline), new))
+            self._described.update(each(lambda fqn: self.api.describe(fqn, self.deadline), new))
         return {fqn: self._described[fqn] for fqn in fqns}
 
     def members(self, fqns: Collection[str]) -> dict[str, list[TableInfo] | ServiceError | None]:
         """List each dataset, wildcard or sharded name."""
         if new := [fqn for fqn in fqns if fqn not in self._members]:
-            self._members.update(each(lambda fqn: self.warehouse.members(fqn, self.deadline), new))
+            self._members.update(each(lambda fqn: self.api.members(fqn, self.deadline), new))
         return {fqn: self._members[fqn] for fqn in fqns}
 
     def survey(self, fqns: Iterable[str]) -> dict[str, Answer]:

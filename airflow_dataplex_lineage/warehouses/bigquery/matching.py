@@ -3,20 +3,31 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from airflow_dataplex_lineage.api.bigquery import TableInfo
-from airflow_dataplex_lineage.findings import Use
+from airflow_dataplex_lineage.errors import ServiceError
+from airflow_dataplex_lineage.findings import READER_PREFIX, Use
 from airflow_dataplex_lineage.names import BigQueryName, bigquery_name, canonical
-from airflow_dataplex_lineage.sql import BigQueryScope, ColumnUse, Query, legacy_tables, read_query
+from airflow_dataplex_lineage.sql import (
+    BigQueryScope,
+    ColumnUse,
+    Query,
+    find_changes,
+    legacy_tables,
+    read_query,
+    selects_shard,
+)
 from airflow_dataplex_lineage.warehouses.bigquery.catalog import Catalog, dataset_of
 
 UseOf = Callable[[str], ColumnUse]
 
 #: Stands for a job's default dataset, which job history does not show.
 UNKNOWN_DATASET = "_default_dataset_of_a_job"
+_MOST_STATEMENTS = 200
 
 
 class Match(NamedTuple):
@@ -27,11 +38,20 @@ class Match(NamedTuple):
     doubt: str = ""
 
 
+class Link(NamedTuple):
+    """A shared dataset, and the linked dataset under which a subscriber sees its tables."""
+
+    shared: BigQueryName
+    linked: BigQueryName
+
+
 class Wanted:
     """Some tables, indexed so that a name is matched in constant time."""
 
-    def __init__(self, names: Mapping[str, BigQueryName], catalog: Catalog) -> None:
+    def __init__(self, names: Mapping[str, BigQueryName], catalog: Catalog, links: Collection[Link] = ()) -> None:
         self.names = names
+        self.links = links
+        self._shared = {link.linked[:2]: link.shared for link in links}
         datasets = catalog.datasets(names.values())
         self._any_case = {fqn for fqn, info in datasets.items() if isinstance(info, TableInfo) and info.ignores_case}
         self._by_table: dict[str, list[str]] = defaultdict(list)
@@ -47,8 +67,26 @@ class Wanted:
             self._matched[reference] = self._match(reference)
         return self._matched[reference]
 
+    def dataset_words(self, name: BigQueryName) -> list[str]:
+        """Return, in lower case, the names of a table's dataset: its own, and then those that subscribers gave it."""
+        linked = (link.linked.dataset for link in self.links if link.shared[:2] == name[:2])
+        return [dataset.lower() for dataset in (name.dataset, *linked)]
+
+    def possible_subscribers(self, project: str, evidence: str, error: ServiceError) -> list[Use]:
+        """Return a possible use of each shared table by a subscriber whose project may not be searched."""
+        doubt = f"A subscriber has linked its dataset, and that project could not be searched. {error}"
+        return [
+            Use(fqn, f"{READER_PREFIX}subscriber/{link.linked.id}", evidence, "linked dataset", True, doubt=doubt)
+            for link in self.links
+            if link.linked.project == project
+            for fqn in self._by_dataset.get(link.shared.dataset.lower(), [])
+            if self.names[fqn][:2] == link.shared[:2]
+        ]
+
     def _match(self, reference: str) -> list[Match]:
         used = bigquery_name(canonical(reference))
+        if used and (shared := self._shared.get(used[:2])):
+            used = used._replace(project=shared.project, dataset=shared.dataset)
         if not used or not used.table:
             return []
         wildcard, bare = used.table.endswith("*"), used.dataset == UNKNOWN_DATASET
@@ -106,15 +144,21 @@ def _use(query: Query, reference: str, column: str) -> ColumnUse:
     return ColumnUse.UNSURE if use is ColumnUse.UNUSED and "*" in reference else use
 
 
-def reads_in(query: Query, wanted: Wanted, mentioned: Iterable[str]) -> Iterator[tuple[Match, UseOf | None]]:
+def reads_in(
+    query: Query, wanted: Wanted, mentioned: Iterable[str], definition: str | None = None
+) -> Iterator[tuple[Match, UseOf | None]]:
     """Yield each wanted table that some SQL reads, with how it uses the table's columns.
 
     :param mentioned: The wanted tables whose names are in the text. If it cannot be parsed, each may be read.
+    :param definition: The text, if it will run again as it is. A dated table that it picks out of a wildcard is then
+        read as if by name.
     """
     found = set()
     for reference in names_in(query):
         for match in wanted.match(reference):
             found.add(match.table)
+            if definition and match.through_wildcard and _picks_out(definition, reference, wanted.names[match.table]):
+                match = match._replace(through_wildcard=False)
             yield match, use_in(query, reference)
     for match in (match for reference in sorted(query.unexplained) for match in wanted.match(reference)):
         if match.table not in found:
@@ -124,6 +168,45 @@ def reads_in(query: Query, wanted: Wanted, mentioned: Iterable[str]) -> Iterator
         for table in mentioned:
             if table not in found:
                 yield Match(table, doubt="Its SQL names it but cannot be parsed."), None
+
+
+def _picks_out(text: str, wildcard: str, table: BigQueryName) -> bool:
+    """A wildcard such as ``events_2023*`` never comes to match newer tables, and nor does a fixed ``_TABLE_SUFFIX``."""
+    prefix = str((bigquery_name(wildcard) or table).table).removesuffix("*")
+    return bool(re.search("[0-9]{4}$", prefix)) or selects_shard(text, str(table.table)[len(prefix) :])
+
+
+def uses_in(
+    text: str, query: Query, scope: BigQueryScope, wanted: Wanted, mentioned: Iterable[str], template: Use
+) -> Iterator[Use]:
+    """Yield the reads and writes of wanted tables by SQL that will run again, each as a copy of ``template``.
+
+    :param mentioned: The wanted tables whose names are in the text.
+    """
+    uses = [("reads", *pair) for pair in reads_in(query, wanted, mentioned, text)]
+    uses += [("writes", match, use_in(query, name)) for name in sorted(query.written) for match in wanted.match(name)]
+    made = _created_first(text, scope) if uses and ";" in text else ()
+    for action, (table, through_wildcard, doubt), use_of in uses:
+        yield template._replace(
+            source=table,
+            action="reads" if action == "reads" else "writes",
+            doubt=doubt,
+            through_wildcard=through_wildcard,
+            use_of=use_of,
+            excuse="it creates the table before using it" if table in made else "",
+        )
+
+
+@functools.lru_cache(maxsize=64)
+def _created_first(text: str, scope: BigQueryScope) -> set[str]:
+    """Return the tables that a script is sure to create before it reads or writes them."""
+    waiting, found = set(find_changes(text, scope, strict=False).created), set()
+    for end in [match.end() for match in re.finditer(";", text)][:_MOST_STATEMENTS] if waiting else ():
+        if made := waiting & find_changes(text[:end], scope, strict=False).created.keys():
+            so_far = read_query(text[:end], scope)
+            found |= made - so_far.tables - so_far.written - so_far.unexplained if so_far.parsed else set()
+            waiting -= made
+    return found
 
 
 def definition_use(match: Match, consumer: str, evidence: str, kind: str, use_of: UseOf | None) -> Use:

@@ -31,7 +31,13 @@ _COLUMNS = {
     "TABLES": [*_NAME, "table_type", "ddl", "base_table_name", "creation_time"],
     "TABLE_STORAGE": [*_NAME, "deleted", "storage_last_modified_time", "total_logical_bytes", *_BYTES],
     "ROUTINES": [f"routine_{part}" for part in ("catalog", "schema", "name", "type", "body", "definition")] + ["ddl"],
-    "SCHEMATA_LINKS": ["catalog_name", "schema_name", "linked_schema_catalog_name", "linked_schema_name"],
+    "SCHEMATA_LINKS": [
+        "catalog_name",
+        "schema_name",
+        "linked_schema_catalog_name",
+        "linked_schema_name",
+        "linked_schema_catalog_number",
+    ],
 }
 _PERMISSIONS = {"ROUTINES": "routines.list", "SCHEMATA_LINKS": "datasets.get"}
 
@@ -87,7 +93,7 @@ class InformationSchema:
             self.write_jobs()
             columns = ", ".join(name for name in JOB_COLUMNS if not (whole and name == "query"))
             # A continuous query is shown for its first two days only.
-            where += " AND (state = 'DONE' OR creation_time > now() - INTERVAL 2 DAY)"
+            where += " AND (state != 'RUNNING' OR creation_time > now() - INTERVAL 2 DAY)"
             where += " AND creation_time > now() - INTERVAL 180 DAY" + (
                 "" if whole else f" AND project_id = '{project}'"
             )
@@ -118,7 +124,7 @@ class InformationSchema:
 def _rows(view, dataset):
     if view == "SCHEMATA_LINKS":
         if source := dataset.resource.get("linkedDatasetSource", {}).get("sourceDataset"):
-            yield source["projectId"], source["datasetId"], *dataset.name
+            yield source["projectId"], source["datasetId"], *dataset.name, "123456789012"
         return
     for entry in (dataset.routines if view == "ROUTINES" else dataset.tables).values():
         resource = entry.resource

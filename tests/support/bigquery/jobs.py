@@ -113,7 +113,7 @@ class Jobs:
             "referenced_tables": [dict(zip(_TABLE_KEYS, name, strict=True)) for name in referenced],
             "labels": [{"key": key, "value": value} for key, value in (labels or {}).items()],
             "location": location,
-            "configuration": None if is_query else json.dumps(configuration),
+            "configuration": json.dumps(configuration),
         }
         self.engine.information_schema.unwritten_jobs.append(row)
         self._seeded[project, job_id] = _resource(row | {"creation_time": created})
@@ -232,7 +232,7 @@ def _resource(row):
         referenced = [reference(table.values()) for table in row["referenced_tables"] or []]
         statistics["query"] = {"statementType": row["statement_type"], "referencedTables": referenced}
         if row["destination_table"]:
-            config["query"]["destinationTable"] = reference(row["destination_table"].values())
+            config["query"].setdefault("destinationTable", reference(row["destination_table"].values()))
     return {
         "jobReference": {"projectId": row["project_id"], "jobId": row["job_id"], "location": _shown(row["location"])},
         "configuration": config | {"jobType": row["job_type"], "labels": labels},

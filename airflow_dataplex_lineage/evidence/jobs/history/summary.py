@@ -1,0 +1,175 @@
+"""Puts the stored days and a query for the latest ones together into the history of an audit's window."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
+from urllib.parse import quote
+
+from airflow_dataplex_lineage.api.bigquery import TOO_MANY_ROWS, BigQueryApi
+from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.google_clients import emulator_url
+from airflow_dataplex_lineage.errors import ServiceError
+from airflow_dataplex_lineage.evidence.jobs.history.copies import CopyJobs
+from airflow_dataplex_lineage.evidence.jobs.history.groups import (
+    DAY,
+    HOUR,
+    UNFINISHED,
+    JobGroup,
+    to_datetime,
+    to_millis,
+)
+from airflow_dataplex_lineage.evidence.jobs.history.queries import HistoryQueries, Place, Scan
+from airflow_dataplex_lineage.evidence.jobs.history.store import KEPT_DAYS, Part, SummaryStore
+from airflow_dataplex_lineage.state import expire
+from airflow_dataplex_lineage.storage import Storage
+from airflow_dataplex_lineage.warehouses.bigquery.catalog import each
+
+#: A day is stored only this long after its end, and only once all its jobs have finished. A query may run for 6 hours.
+SETTLING_TIME = 12 * HOUR
+# A job that seems to run for longer is no reason to keep reading its day. It is stored as unfinished, and counts.
+_LONGEST_JOB = 3 * DAY
+# A scan of more days than this is worth waiting for, if another audit has begun it.
+_FEW_DAYS = 4
+#: The SQL of up to this many jobs is fetched from the jobs API, which is free.
+FEW_TEXTS = 200
+_FOLDER = "job-history"
+
+
+class JobHistory:
+    """The jobs of the last ``days`` days, for one audit."""
+
+    def __init__(self, api: BigQueryApi, state: Storage, deadline: Deadline, now: datetime, days: int) -> None:
+        self._api = api
+        self._state = state
+        self._deadline = deadline
+        self._now = to_millis(now)
+        self._since = to_millis(now - timedelta(days=days))
+        self._today = self._now // DAY
+        self._queries = HistoryQueries(api, deadline)
+        self._known: dict[Place, list[JobGroup] | ServiceError] = {}
+        self._stored: dict[Place, list[Part]] = {}
+        self._texts: dict[tuple[str, str], str] = {}
+        self.copies = CopyJobs(api, deadline, to_datetime(self._since))
+
+    def groups(self, place: Place, pattern: str, beside: Collection[str] = ()) -> list[JobGroup]:
+        """Return the jobs of a project or an organisation, up to this moment. Raises ``ServiceError``.
+
+        :param pattern: Matches every line that the caller needs. It is used only if the whole would be too large.
+        :param beside: Projects that may be asked for next. Any that have a summary are updated by the same query.
+        """
+        if place not in self._known:
+            try:
+                if not self._read_whole(place, [Place(project, place.region) for project in beside]):
+                    return self._read_matching(place, pattern)
+            except ServiceError as error:
+                self._known[place] = error
+        if isinstance(found := self._known[place], ServiceError):
+            raise found
+        return found
+
+    def failure(self, place: Place) -> str:
+        """Return why a place's history could not be read, or an empty text."""
+        return str(found) if isinstance(found := self._known.get(place), ServiceError) else ""
+
+    def sql_of(self, place: Place, groups: Sequence[JobGroup]) -> dict[str, str]:
+        """Return one SQL text for each ``shape`` among a project's groups. Raises ``ServiceError``."""
+        samples = {group.shape: group.sample for group in sorted(groups, key=lambda group: group.sample)}
+        missing = {shape: sample for shape, sample in samples.items() if (place.project, shape) not in self._texts}
+        jobs = {sample.partition(" ")[2]: (shape, int(sample.partition(" ")[0])) for shape, sample in missing.items()}
+        texts: dict[str, str] = {}
+        if len(jobs) <= FEW_TEXTS:
+            answers = each(lambda job_id: self._api.job_sql(*place, job_id, self._deadline), jobs)
+            texts = {job_id: text for job_id, text in answers.items() if text and isinstance(text, str)}
+        if rest := jobs.keys() - texts.keys():
+            texts |= self._queries.sql_of(place, rest, sorted({jobs[job_id][1] // DAY for job_id in rest}))
+        self._texts |= {(place.project, jobs[job_id][0]): text for job_id, text in texts.items() if job_id in jobs}
+        return {shape: self._texts[place.project, shape] for shape in samples if (place.project, shape) in self._texts}
+
+    def estimate(self, place: Place) -> int:
+        """Return the bytes that BigQuery expects the first scan of a place to read. Raises ``ServiceError``."""
+        return self._queries.estimate(place, self._days_from(self._since // DAY))
+
+    def _read_whole(self, place: Place, beside: Sequence[Place]) -> bool:
+        """Read a place's whole summary. Return ``False`` if it is too large."""
+        store = self._store(place)
+        if store.is_too_large():
+            return False
+        try:
+            if not self._is_nearly_current(place):
+                with store.turn():
+                    del self._stored[place]  # Another audit may have stored more in the meantime.
+                    self._update([place])
+            elif others := [other for other in beside if other not in self._known and self._is_nearly_current(other)]:
+                try:
+                    self._update([place, *others])
+                except ServiceError:  # The failure may concern only one of the others.
+                    self._update([place])
+            else:
+                self._update([place])
+        except ServiceError as error:
+            if error.reason != TOO_MANY_ROWS:
+                raise
+            store.mark_too_large()
+            return False
+        return True
+
+    def _read_matching(self, place: Place, pattern: str) -> list[JobGroup]:
+        scans = self._queries.scan([place], self._days_from(self._since // DAY), pattern)
+        parts = [Part(scan.first, scan.end, self.copies.looked_up(place, scan.groups[place])) for scan in scans]
+        return self._in_window(parts)
+
+    def _update(self, places: Sequence[Place]) -> None:
+        """Query the days that are not stored, and store those of them that can no longer change."""
+        firsts = {place: self._first_missing_day(place) for place in places}
+        parts = {place: [self._with_copies(place, part) for part in self._stored[place]] for place in places}
+        for scan in self._queries.scan(places, self._days_from(min(firsts.values()))):
+            for place in places:
+                part = Part(max(scan.first, firsts[place]), scan.end, self.copies.looked_up(place, scan.groups[place]))
+                parts[place].append(part)
+                if (end := min(part.end, self._first_open_day(scan, part))) > part.first:
+                    self._store(place).save(part._replace(end=end))
+                    self._store(place).tidy(self._today)
+                    expire(self._state, _FOLDER, timedelta(days=KEPT_DAYS))
+        self._known |= {place: self._in_window(parts[place]) for place in places}
+
+    def _with_copies(self, place: Place, part: Part) -> Part:
+        """Look up any stored copies and exports that an earlier audit could not, and store what is learnt."""
+        completed = part._replace(groups=self.copies.looked_up(place, part.groups))
+        if completed.groups != part.groups:
+            self._store(place).save(completed)
+        return completed
+
+    def _first_open_day(self, scan: Scan, part: Part) -> int:
+        now = min(self._now, scan.clock)  # A clock that is ahead must not close a day too early.
+        unfinished = [
+            run.last
+            for group in part.groups
+            if group.coverage == UNFINISHED
+            for run in group.runs()
+            if run.last > now - _LONGEST_JOB
+        ]
+        return min([now - SETTLING_TIME, *unfinished]) // DAY
+
+    def _in_window(self, parts: Sequence[Part]) -> list[JobGroup]:
+        limits = [(part, max(self._since, part.first * DAY), part.end * DAY) for part in parts]
+        return [inside for part, start, end in limits for group in part.groups if (inside := group.between(start, end))]
+
+    def _first_missing_day(self, place: Place) -> int:
+        if place not in self._stored:
+            self._stored[place] = self._store(place).load(self._since // DAY, self._today)
+        return self._stored[place][-1].end if self._stored[place] else self._since // DAY
+
+    def _is_nearly_current(self, place: Place) -> bool:
+        return self._today - self._first_missing_day(place) <= _FEW_DAYS
+
+    def _days_from(self, first: int) -> range:
+        return range(first, self._today + 3)  # Reading past today costs nothing, and this machine's clock may be slow.
+
+    def _store(self, place: Place) -> SummaryStore:
+        # An organisation is known only as the one that the billed project belongs to.
+        name = f"project-{place.project}" if place.project else f"organization-of-{self._api.project}"
+        if url := emulator_url():
+            name += f"-emulated-{hashlib.sha256(url.encode()).hexdigest()[:8]}"
+        return SummaryStore(self._state, f"{_FOLDER}/{place.region}/{quote(name, safe='')}", self._deadline)

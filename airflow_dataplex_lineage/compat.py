@@ -36,8 +36,6 @@ if TYPE_CHECKING:
     )
     from airflow.sdk.plugins_manager import AirflowPlugin
 
-    Stats: Any
-
 __all__ = [
     "AIRFLOW_V_3_0_PLUS",
     "DAG",
@@ -55,7 +53,6 @@ __all__ = [
     "Context",
     "MappedOperator",
     "ObjectStoragePath",
-    "Stats",
     "TaskGroup",
     "XCom",
     "XComArg",

@@ -88,7 +88,7 @@ class DataplexLineageHook(LineageApi, BaseHook):
 
         The arguments are those of ``DataplexImpactCheckOperator``.
         """
-        from airflow_dataplex_lineage import task_audit, task_reports
+        from airflow_dataplex_lineage import task_audit, task_reports, task_verdicts
 
         context = current_context()
         arguments = {"gcp_conn_id": self.gcp_conn_id, "impersonation_chain": self.impersonation_chain, **self._settings}
@@ -97,6 +97,7 @@ class DataplexLineageHook(LineageApi, BaseHook):
         connection = task_audit.connection_for(arguments, context)
         step = {"targets": targets, "column": column, "sql": sql, "default_dataset": default_dataset}
         impact = task_audit.audit(connection, {**step, "conn_id": conn_id, "accept_unknown": accept_unknown}, context)
+        task_verdicts.record(impact, context, connection)
         if report_path:
             task_reports.write(impact, report_path, connection)
         return impact

@@ -6,7 +6,7 @@ Every Airflow process loads this module, so whatever only the web server needs i
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from http import HTTPStatus
 from typing import Any
 
@@ -15,12 +15,19 @@ from airflow_dataplex_lineage.compat import AirflowPlugin
 from airflow_dataplex_lineage.links import PAGE_PATH, AuditedTaskLink
 
 _NAME = "dataplex_lineage"
+_VERDICTS_PATH = "/dataplex-lineage/verdicts"
 
 
 def _task_page(query: Mapping[str, str]) -> tuple[str, int]:
     from airflow_dataplex_lineage.task_page import task_page
 
     return task_page(query)
+
+
+def _verdicts_page(query: Mapping[str, str], readable_dags: Collection[str]) -> tuple[str, int]:
+    from airflow_dataplex_lineage.verdicts_page import verdicts_page
+
+    return verdicts_page(query, readable_dags)
 
 
 def _forbidden(_: Mapping[str, str]) -> tuple[str, int]:
@@ -41,10 +48,12 @@ class _OnFirstUse:
 
 
 class DataplexLineagePlugin(AirflowPlugin):
-    """Adds the page, its tab and its link."""
+    """Adds a task's page with its tab and link, and on Airflow 3 the page of all verdicts."""
 
     name = _NAME
-    fastapi_apps: Any = _OnFirstUse(lambda: web.fastapi_apps(_NAME, PAGE_PATH, _task_page, _forbidden))
+    fastapi_apps: Any = _OnFirstUse(
+        lambda: web.fastapi_apps(_NAME, PAGE_PATH, _task_page, _forbidden, {_VERDICTS_PATH: _verdicts_page})
+    )
     flask_blueprints: Any = _OnFirstUse(lambda: web.flask_blueprints(_NAME, PAGE_PATH, _task_page))
     global_operator_extra_links: Any = [AuditedTaskLink()]  # noqa: RUF012
     external_views: Any = [  # noqa: RUF012
@@ -54,5 +63,12 @@ class DataplexLineagePlugin(AirflowPlugin):
             "url_route": "impact",
             # Relative, so that it follows the UI to whatever path it is served under.
             "href": PAGE_PATH[1:] + "?dag_id={DAG_ID}&run_id={RUN_ID}&task_id={TASK_ID}&map_index={MAP_INDEX}",
-        }
+        },
+        {
+            "name": "Guard verdicts",
+            "destination": "nav",
+            "category": "browse",
+            "url_route": "guard-verdicts",
+            "href": _VERDICTS_PATH[1:],
+        },
     ]

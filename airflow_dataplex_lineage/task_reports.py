@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from airflow_dataplex_lineage import report
+from airflow_dataplex_lineage import report, task_verdicts
 from airflow_dataplex_lineage._airflow.xcom_keys import PAGE_KEY, SUMMARY_KEY, is_report
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.errors import DataplexLineageError
@@ -36,7 +36,7 @@ def publish(
     connection: Connection,
     report_path: str | None,
 ) -> dict[str, Any]:
-    """Log an audit, write its report, push its summary to XCom and return the summary.
+    """Log and record an audit, write its report, push its summary to XCom and return the summary.
 
     What cannot be written or pushed is logged as an error and never raised: the verdict alone decides the task.
 
@@ -47,11 +47,12 @@ def publish(
     log.log(level, "%s", report.render(report.excerpt(result, _LOGGED_ROWS), "text").rstrip())
     if remedies := remedy_text(result.remedies, in_task=True):
         log.warning("%s", remedies)
+    task_verdicts.record(result, context, connection)
 
     ti = context.get("ti")
     written, reports_folder = None, connection.settings.reports
     if path := report_path or (reports_folder and f"{reports_folder.rstrip('/')}/{_file_name(ti)}"):
-        with _logging_failure(f"write the report to {path}"):
+        with _logging_failure(f"write the report to {path}", result):
             write(result, path, connection)
             written = str(path)
     summary = report.summary(result, written)
@@ -69,7 +70,7 @@ def publish_waiting(result: Impact, context: Mapping[str, Any]) -> None:
 def _push(ti: Any, result: Impact, summary: dict[str, Any], *, waiting: bool) -> None:
     if ti is None:
         return
-    with _logging_failure("push the summary to XCom"):
+    with _logging_failure("push the summary to XCom", result):
         about = {"report": summary["report"], "try_number": ti.try_number, "waiting": waiting}
         ti.xcom_push(key=PAGE_KEY, value=(report.stored(result) if summary["cut"] else summary) | about)
         earlier = ti.xcom_pull(task_ids=ti.task_id, key=SUMMARY_KEY, map_indexes=ti.map_index)
@@ -111,9 +112,10 @@ def _file_name(ti: Any) -> str:
 
 
 @contextlib.contextmanager
-def _logging_failure(action: str) -> Iterator[None]:
+def _logging_failure(action: str, result: Impact) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Each kind of storage has errors of its own.
         explains_itself = isinstance(error, DataplexLineageError | OSError)
-        log.error("COULD NOT %s: %s The verdict above stands.", action, error, exc_info=not explains_itself)
+        level = logging.WARNING if result.went_ahead else logging.ERROR
+        log.log(level, "COULD NOT %s: %s The verdict above stands.", action, error, exc_info=not explains_itself)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import logging
-import sys
 from collections.abc import Sequence
 from typing import Any
 
 from openlineage.client.transport.transport import Config, Transport
 
+from airflow_dataplex_lineage._airflow import metrics
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.credentials import connect
 from airflow_dataplex_lineage.delivery.entry import Entry
@@ -22,8 +22,6 @@ from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.settings import Settings, check_keys, sources
 
 log = logging.getLogger(__name__)
-
-_METRICS_SWITCHES = ("statsd_on", "statsd_datadog_enabled", "otel_on")
 
 
 class DataplexLineageConfig(Config):
@@ -105,15 +103,6 @@ def _link_count(entries: Sequence[Entry]) -> str:
 
 
 def _count(own: DeliveryStats, replayed: DeliveryStats) -> None:
-    if "airflow" not in sys.modules:
-        return
-    from airflow_dataplex_lineage.compat import Stats, conf
-
-    # The first metric of a process makes Airflow 3 parse a large YAML file, even when metrics go nowhere.
-    if not any(conf.getboolean("metrics", switch, fallback=False) for switch in _METRICS_SWITCHES):
-        return
     counts = {str(outcome): number for outcome, number in own.counts.items()} | {"replayed": replayed.counts["sent"]}
     counts["refused"] += replayed.counts["refused"]
-    for outcome, number in counts.items():
-        if number:
-            Stats.incr(f"dataplex_lineage.{outcome}", number)
+    metrics.count(counts)

@@ -9,7 +9,7 @@ import importlib
 import inspect
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from http import HTTPStatus
 from typing import Any, NamedTuple
 from urllib.parse import urlencode, urlsplit
@@ -19,6 +19,8 @@ from airflow.providers.common.compat.version_compat import AIRFLOW_V_3_0_PLUS
 
 Page = Callable[[Mapping[str, str]], tuple[str, int]]
 """Given a request's query, returns HTML and an HTTP status."""
+Overview = Callable[[Mapping[str, str], Collection[str]], tuple[str, int]]
+"""Like a page, and also given the ids of the DAGs that the viewer may read."""
 _HEADERS = {"Cache-Control": "no-store"}
 
 
@@ -90,23 +92,33 @@ def read_xcom(task: TaskKey, key: str, earlier_try: int | None = None) -> Any:
         return value
 
 
-def fastapi_apps(name: str, path: str, page: Page, forbidden: Page) -> list[Any]:
+def fastapi_apps(name: str, path: str, page: Page, forbidden: Page, overviews: Mapping[str, Overview]) -> list[Any]:
     """Return a plugin's ``fastapi_apps``, which serve a page on Airflow 3 to those who may read that DAG's XComs.
 
     Someone who is not signed in is sent to sign in, and then back. Anyone else gets the page ``forbidden``.
+
+    :param overviews: Pages about many DAGs, by their paths, which are siblings of ``path``.
     """
     if not AIRFLOW_V_3_0_PLUS:
         return []
+    from airflow.api_fastapi.app import get_auth_manager
     from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
-    from airflow.api_fastapi.core_api.security import requires_access_dag
+    from airflow.api_fastapi.core_api.security import get_user, requires_access_dag
     from fastapi import Depends, FastAPI
     from fastapi.responses import HTMLResponse, RedirectResponse
 
     def serve(request: Any) -> Any:
         return HTMLResponse(*page(request.query_params), headers=_HEADERS)
 
+    def serve_overview(request: Any, user: Any = Depends(get_user)) -> Any:  # noqa: B008
+        readable = get_auth_manager().get_authorized_dag_ids(user=user)
+        return HTMLResponse(*overviews[path_of(request)](request.query_params, readable), headers=_HEADERS)
+
+    def path_of(request: Any) -> str:
+        return f"{prefix}/{request.url.path.rpartition('/')[2]}"
+
     def sign_in(request: Any, _: Exception) -> Any:
-        back = f"{web_root()}{path}?{request.url.query}"
+        back = f"{web_root()}{path_of(request)}?{request.url.query}"
         return RedirectResponse(f"{web_root()}/api/v2/auth/login?{urlencode({'next': back})}", headers=_HEADERS)
 
     def refuse(request: Any, _: Exception) -> Any:
@@ -115,7 +127,10 @@ def fastapi_apps(name: str, path: str, page: Page, forbidden: Page) -> list[Any]
     app = FastAPI(openapi_url=None, exception_handlers={HTTPStatus.UNAUTHORIZED: sign_in, HTTPStatus.FORBIDDEN: refuse})
     prefix, _, route = path.rpartition("/")
     # FastAPI picks a parameter's value by its annotation, and cannot resolve a name that was imported in a function.
-    serve.__annotations__["request"] = importlib.import_module("fastapi").Request
+    for function in (serve, serve_overview):
+        function.__annotations__["request"] = importlib.import_module("fastapi").Request
+    for other in overviews:
+        app.get(other.removeprefix(prefix))(serve_overview)
     app.get(f"/{route}", dependencies=[Depends(requires_access_dag("GET", DagAccessEntity.XCOM))])(serve)
     return [{"name": name, "app": app, "url_prefix": prefix}]
 

@@ -27,6 +27,7 @@ COMMANDS = {
     "replay": "Send what the spool holds.",
     "impact": "Find who depends on a table or column, and give a verdict.",
     "unused": "Give a verdict for every table of some datasets or projects.",
+    "verdicts": "Sum up what the guard decided, or would have stopped, across all DAGs.",
     "trace": "Show lineage as a tree, a list or a graph.",
     "fields": "Show the source fields of each field of a table.",
     "changes": "Show what SQL scripts destroy, offline.",

@@ -52,7 +52,7 @@ def page(result: Result, full_report: str | None = None, banner: TaskBanner | No
         title = wording.title(result, nodes)
         whole = "Filtered" if wording.filters(result) else "Complete"
         tone, badge = ("unknown", "Partial") if result.gaps else ("neutral", whole)
-        parts = [_header(tone, badge, title, f"<p>{wording.partial(result)}</p>" if result.gaps else "")]
+        parts = [header(tone, badge, title, f"<p>{wording.partial(result)}</p>" if result.gaps else "")]
     gaps = [f'{_text(gap.reason)}<span class="remedy"><b>Remedy</b> {_text(gap.remedy)}</span>' for gap in result.gaps]
     parts.append(_card("Gaps", gaps, "gaps"))
     script = ""
@@ -63,15 +63,16 @@ def page(result: Result, full_report: str | None = None, banner: TaskBanner | No
         parts += [_static("explorer.html"), f'<script type="application/json" id="data">{encoded}</script>']
         script = "".join(map(_static, ("names.js", "graph.js", "explorer.js")))
     parts.append(f'<div class="cards">{"".join(_cards(result))}</div>')
-    return _document(title, "\n".join(filter(None, parts)), script, banner)
+    return document(title, "\n".join(filter(None, parts)), script, banner)
 
 
 def notice(heading: str, explanation: str, banner: TaskBanner | None = None) -> str:
     """Write a page that stands in for a report."""
-    return _document(heading, _header("neutral", "Impact", heading, f"<p>{_text(explanation)}</p>"), "", banner)
+    return document(heading, header("neutral", "Impact", heading, f"<p>{_text(explanation)}</p>"), "", banner)
 
 
-def _document(title: str, body: str, script: str, banner: TaskBanner | None) -> str:
+def document(title: str, body: str, script: str, banner: TaskBanner | None) -> str:
+    """Wrap a body in a page whose policy allows only its own style and script."""
     style = _static("page.css")
     if banner:
         body, script = _banner(banner) + body, script + _static("follow.js")
@@ -96,7 +97,8 @@ def _banner(banner: TaskBanner) -> str:
     )
 
 
-def _header(tone: str, badge: str, heading: str, rest: str) -> str:
+def header(tone: str, badge: str, heading: str, rest: str) -> str:
+    """Write the top of a page. Only ``heading`` is escaped here."""
     lead = f'<div class="lead"><b class="badge">{badge}</b><h1>{_text(heading)}</h1></div>'
     return f'<header class="{tone}">{lead}{rest}</header>'
 
@@ -107,7 +109,7 @@ def _verdict(impact: Impact) -> str:
     figures = "".join(f"<li><b>{totals[key]:,}</b> {label}</li>" for key, label in labels.items() if totals[key])
     checked = f" Checked {wording.when(impact.checked_at)}." if impact.checked_at else ""
     finding = wording.finding(impact)
-    return _header(
+    return header(
         impact.verdict,
         wording.status(impact),
         finding[0].upper() + finding[1:],

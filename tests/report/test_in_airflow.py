@@ -305,3 +305,19 @@ def test_loading_the_plugin_and_the_links_imports_no_web_framework_and_no_render
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1].split()
     assert "airflow_dataplex_lineage.plugin" in loaded
     assert [name for name in loaded if not name.startswith("airflow_dataplex_lineage.") or ".report." in name] == []
+
+
+@pytest.mark.skipif(not IS_AIRFLOW_3, reason="The page is only on Airflow 3.")
+def test_the_verdicts_page_shows_only_the_dags_that_its_viewer_may_read(site):
+    def verdicts(user, **query):
+        return site.sessions[user].get(f"{site.url}/dataplex-lineage/verdicts", params=query, allow_redirects=False)
+
+    assert "audits / drop" in verdicts("owner").text
+    limited = verdicts("outsider").text
+    assert "notify_on_block / " in limited
+    assert "audits / " not in limited
+    assert "stops 1 of 1 audited task" in limited
+    assert "login?next=%2Fdataplex-lineage%2Fverdicts" in verdicts("anonymous").headers["location"]
+    refused = verdicts("owner", since="<script>alert(1)")
+    assert refused.status_code == 400
+    assert "<script>alert" not in refused.text

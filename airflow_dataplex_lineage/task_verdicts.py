@@ -1,0 +1,35 @@
+"""Records a task's verdict in the state and in Airflow's metrics."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from airflow_dataplex_lineage._airflow import metrics
+from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.impact.result import Impact
+from airflow_dataplex_lineage.state import open_state
+from airflow_dataplex_lineage.state.verdicts import VerdictLog
+from airflow_dataplex_lineage.verdicts.record import details_of
+
+log = logging.getLogger("airflow.task.dataplex_lineage")
+
+
+def record(impact: Impact | None, context: Mapping[str, Any], connection: Connection) -> None:
+    """Record a verdict, if this is a task. It never raises: the verdict alone decides the task.
+
+    :param impact: ``None`` if a guard that only warns could not run its audit.
+    """
+    if (task := context.get("task")) is None:
+        return
+    try:
+        details = details_of(task.dag_id, task.task_id, impact)
+        try:
+            VerdictLog(open_state(connection)).append(details)
+        finally:
+            outcome = "allowed" if details["allowed"] else "warned" if details["went_ahead"] else "stopped"
+            counts = {f"verdict.{details['verdict']}": 1, f"step.{outcome}": 1}
+            metrics.count(counts, tags={"dag_id": task.dag_id, "task_id": task.task_id})
+    except Exception as error:
+        log.warning("This verdict was not recorded, so `dataplex-lineage verdicts` will not show it. %s", error)

@@ -1,0 +1,1 @@
+"""What tasks were told, across all DAGs: the record of one verdict, their summary, and its forms."""

@@ -38,6 +38,7 @@ EVIDENCE: dict[str, Entry] = {
     "lineage": Entry(".evidence.lineage:LineageSource"),
     "views": Entry(".evidence.views:ViewsSource"),
     "jobs": Entry(".evidence.jobs:JobsSource", ["bigquery"]),
+    "dags": Entry(".evidence.dags.source:DagsSource"),
     "schedules": Entry(".evidence.schedules:SchedulesSource", ["bigquery"]),
     "logs": Entry(".evidence.logs:LogsSource", ["bigquery"]),
 }

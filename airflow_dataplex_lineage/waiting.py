@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from airflow_dataplex_lineage import auditing, report, task_audit
@@ -17,6 +18,7 @@ from airflow_dataplex_lineage.lineage.search import Search
 from airflow_dataplex_lineage.lineage.tables import TableLineage
 from airflow_dataplex_lineage.names import Target, bigquery_name
 from airflow_dataplex_lineage.settings import OPTIONS, Settings
+from airflow_dataplex_lineage.task_run import TaskRun
 
 _LINEAGE_DAYS = 30
 _MOST_LINKS_NAMED = 20
@@ -57,6 +59,8 @@ def portable(arguments: Mapping[str, Any], context: Mapping[str, Any]) -> dict[s
             auditing.read_targets(settings, found["targets"], found["column"], database) if found["targets"] else []
         )
     found["other_conn_ids"] = conn_ids_of_dag(context)
+    if task := TaskRun.from_context(context):
+        found["asked_by"] = [task.dag_id, task.task_id]
     if quiet_for:
         validate_lookback(settings, targets)
     local = load_waivers(item for item in settings.waivers if not is_url(item))
@@ -94,7 +98,7 @@ def check(arguments: Mapping[str, Any], context: Mapping[str, Any]) -> Status:
     """Look once, on the result of :func:`portable`. It blocks."""
     connection = task_audit.connection_for(arguments, {})
     if "links" not in arguments:
-        impact = task_audit.audit(connection, arguments, context)
+        impact = task_audit.audit(connection, arguments, context or _stand_in_context(arguments))
         return Status(impact.may_proceed, report.headline(impact), impact)
     search = Search(connection, Deadline(connection.settings.audit_timeout))
     wanted = [(Target(**source), Target(**target)) for source, target in arguments["links"]]
@@ -104,6 +108,14 @@ def check(arguments: Mapping[str, Any], context: Mapping[str, Any]) -> Status:
     named = "; ".join(f"{source} -> {target}" for source, target in absent[:_MOST_LINKS_NAMED])
     gaps = "".join(f" {gap.reason} {gap.remedy}" for gap in search.gaps)
     return Status(False, f"{len(absent):,} of {len(wanted):,} links cannot be searched yet: {named}.{gaps}")
+
+
+def _stand_in_context(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The triggerer has no context, but the audit must still know the sensor's own DAG from the others."""
+    if "asked_by" not in arguments:
+        return {}
+    dag_id, task_id = arguments["asked_by"]
+    return {"task": SimpleNamespace(task_id=task_id), "dag_run": SimpleNamespace(dag_id=dag_id, start_date=None)}
 
 
 def _absent_links(

@@ -7,6 +7,7 @@ TOPICS = (
     "delivery",
     "audit",
     "warehouse",
+    "dags",
     "guard",
     "sql",
     "drops",

@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options."""
     parser.add_argument("--write-probe", action="store_true", help="write two links, search for them, delete them")
     parser.add_argument("--wait", type=float, default=60, metavar="SECONDS", help="how long they may take to show (60)")
-    parser.add_argument("--evidence", help="check only these of lineage,views,jobs")
+    parser.add_argument("--evidence", help="check only these sources of evidence")
     parser.add_argument("--projects", help="projects whose lineage, views and jobs must be readable")
     parser.add_argument("--format", choices=("text", "json"), default="text", type=str.lower)
     add_service_options(parser)

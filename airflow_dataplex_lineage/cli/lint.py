@@ -4,10 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,20 +11,7 @@ from airflow_dataplex_lineage.cli.options import Exit
 from airflow_dataplex_lineage.cli.output import github_annotation
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.lint.findings import IMPORT_ERROR, Finding, LintResult
-
-# In a process of its own, since DAG files and Airflow's logging both write to standard output.
-_LINT = """
-import json, pathlib, sys
-import airflow
-from airflow_dataplex_lineage.errors import InputError
-from airflow_dataplex_lineage.guard import lint
-output, *paths = sys.argv[1:]
-try:
-    answer = lint(*paths)
-except InputError as error:
-    answer = str(error)
-pathlib.Path(output).write_text(json.dumps(answer))
-"""
+from airflow_dataplex_lineage.scratch_airflow import call_in_scratch_airflow
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,48 +32,8 @@ def run(args: argparse.Namespace) -> Exit:
 
 
 def _lint_in_scratch_airflow(paths: list[str]) -> LintResult:
-    with tempfile.TemporaryDirectory() as home:
-        output = Path(home, "lint.json")
-        done = subprocess.run(
-            [sys.executable, "-B", "-c", _LINT, output, *paths],
-            env=_environment(home),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            check=False,
-        )
-        if not output.exists():
-            tail = done.stdout.decode(errors="replace")[-3000:]
-            raise InputError(f"Airflow stopped while it was loading the DAGs. Its output ends:\n{tail}")
-        answer = json.loads(output.read_text())
-    if isinstance(answer, str):
-        raise InputError(answer)
+    answer = call_in_scratch_airflow("airflow_dataplex_lineage.guard:lint", *paths)
     return LintResult(*([Finding(_short(file), *rest) for file, *rest in rows] for rows in answer))
-
-
-def _environment(home: str) -> dict[str, str]:
-    """Keep the user's policy, variables and importable folders, and none of their database, secrets backend or logs."""
-    from airflow_dataplex_lineage.settings import sources
-
-    cut_off = (
-        "AIRFLOW_CONFIG",
-        "AIRFLOW__DATABASE__",
-        "AIRFLOW__SECRETS__",
-        "AIRFLOW__LOGGING__",
-        "AIRFLOW__METRICS__",
-        "AIRFLOW__CORE__EXECUTOR",
-    )
-    environment = {key: value for key, value in os.environ.items() if not key.startswith(cut_off)}
-    for key, value in sources.airflow_section(sources.SECTION).items():
-        environment[f"AIRFLOW__{sources.SECTION}__{key}".upper()] = value
-    core = sources.airflow_section("core")
-    for key, usual in (("dags_folder", "dags"), ("plugins_folder", "plugins")):
-        environment[f"AIRFLOW__CORE__{key.upper()}"] = core.get(key) or str(sources.airflow_home() / usual)
-    return environment | {
-        "AIRFLOW_HOME": home,
-        "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
-        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{home}/airflow.db",
-    }
 
 
 def _short(file: str) -> str:

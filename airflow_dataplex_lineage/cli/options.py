@@ -28,6 +28,7 @@ class Exit(enum.IntEnum):
 def add_audit_options(parser: argparse.ArgumentParser) -> None:
     """Add the options that say which evidence an audit reads, and what counts."""
     parser.add_argument("--evidence", help=f"any of {','.join(EVIDENCE)} (default: all that apply)")
+    parser.add_argument("--dags", action="append", metavar="FOLDER", help="DAGs to read (default: Airflow's own)")
     parser.add_argument("--ignore", action="append", metavar="GLOB", help="whole names that are no consumers")
     parser.add_argument("--waivers", action="append", metavar="FILE", help="YAML file of waivers, or its gs:// URL")
     parser.add_argument("--since", help="set aside use older than a date, or than an age such as 14d")

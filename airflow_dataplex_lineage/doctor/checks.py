@@ -168,6 +168,7 @@ def bigquery(connection: Connection) -> Iterator[Finding]:
             yield from [Finding(check, FAILED, gap.reason, gap.remedy) for gap in gaps] or [
                 Finding(check, OK, "Readable.")
             ]
+            yield from (Finding(check, WARNING, one.reason, one.remedy) for one in source.warnings())
             if name == "jobs" and not gaps:
                 yield _job_history_cost(source.search.estimate, connection.settings)
 

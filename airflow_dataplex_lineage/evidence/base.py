@@ -89,6 +89,9 @@ class EvidenceSource(ABC):
         """
         return None
 
+    def prepare_overrides(self, uses: Iterable[Use]) -> None:  # noqa: B027
+        """Make any calls that :meth:`overrides` needs for these uses, which all the sources have found so far."""
+
     def overrides(self, use: Use) -> str | None:
         """Return why a past use will not happen again, such as that its DAG now reads another table.
 
@@ -99,6 +102,10 @@ class EvidenceSource(ABC):
     def check(self, name: str) -> list[Gap]:
         """For ``doctor``: return what would keep it from answering. ``name`` is a table that does not exist."""
         return self.find([name]).gaps
+
+    def warnings(self) -> list[Gap]:
+        """For ``doctor``, after :meth:`check`: return what makes it see less, and yet is no gap in an audit."""
+        return []
 
     def keep(self, findings: Findings) -> None:
         """Add findings to those that :meth:`uses_of`, ``gaps`` and ``searched`` show."""

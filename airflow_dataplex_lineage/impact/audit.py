@@ -131,7 +131,10 @@ class _Audit:
         for _ in range(_MAX_ROUNDS):
             if not self._ask(sources, undecided) and spreads is not None:
                 return spreads
-            self._note_missing(self._follow(sources))
+            reached = self._follow(sources)
+            self._note_missing(reached)
+            for source in sources:
+                source.prepare_overrides(use for name in reached for use in self._graph.uses_of(name))
             self._rules.absent_until = self._own.absent_until(self._graph)
             spreads = decide(self._scope.targets, self._graph, self._rules, self._waivers)
             undecided = sorted({name for spread in spreads for name in spread.undecided()})

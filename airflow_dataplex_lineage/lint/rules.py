@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
 import os
 import re
 import sys
@@ -12,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from airflow_dataplex_lineage import compat, policy
-from airflow_dataplex_lineage._airflow.dag_bag import load_dags
+from airflow_dataplex_lineage._airflow.dag_loading import load_dags
+from airflow_dataplex_lineage._airflow.dag_objects import recorded_place, recording_places
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.guard.attach import guard_of
 from airflow_dataplex_lineage.lint.findings import IMPORT_ERROR, Finding, LintResult
@@ -31,7 +30,7 @@ def lint(*dags: Any) -> LintResult:
     """
     result = LintResult([], [])
     loaded = []
-    with _recording_places():
+    with recording_places():
         for given in dags:
             loaded += _load(Path(given), result) if isinstance(given, str | os.PathLike) else [given]
     for dag in loaded:
@@ -124,34 +123,9 @@ def _load(path: Path, result: LintResult) -> list[Any]:
     return list(bag.dags.values())
 
 
-@contextlib.contextmanager
-def _recording_places() -> Iterator[None]:
-    """Note where each task is defined while DAG files load, which Airflow does not record."""
-    add_task = compat.DAG.add_task
-
-    @functools.wraps(add_task)
-    def recording(dag: Any, task: Any) -> None:
-        frame: Any = sys._getframe(1)
-        while frame and frame.f_code.co_filename != dag.fileloc and not _is_dag_file(frame):
-            frame = frame.f_back
-        if frame:
-            vars(task).setdefault("_defined_at", (frame.f_code.co_filename, frame.f_lineno))
-        add_task(dag, task)
-
-    compat.DAG.add_task = recording  # type: ignore[method-assign, assignment]
-    try:
-        yield
-    finally:
-        compat.DAG.add_task = add_task  # type: ignore[method-assign]
-
-
-def _is_dag_file(frame: Any) -> bool:
-    return str(frame.f_globals.get("__name__")).startswith("unusual_prefix_")
-
-
 def _place(task: Any) -> tuple[str, int]:
     """Return where a task is defined. In a DAG that was loaded already, that is where its id is written."""
-    recorded: tuple[str, int] | None = vars(task).get("_defined_at")
+    recorded = recorded_place(task)
     if recorded:
         return recorded
     file = Path(task.dag.fileloc)

@@ -77,6 +77,7 @@ class Settings:
     projects: tuple[str, ...] = _option(
         (), values.list_of(values.project), "shop,shop-bi", "Projects whose views and jobs are searched."
     )
+    dags: tuple[str, ...] = _option((), _TEXTS, "/repo/dags", "Folders of DAGs to read in place of Airflow's own.")
     job_history_days: int = _option(100, values.whole(180), "180", "How far back job history is read.")
     max_bytes_billed: int = _option(100 * 2**30, values.whole(), "10000000000", "The cap on each evidence query.")
     max_audit_bytes_billed: int = _option(

@@ -127,6 +127,10 @@ class Warehouse(ABC):
         """
         return {}
 
+    def may_read_unseen(self, names: Collection[str], table: str) -> bool:
+        """Tell whether a query on these names may read a table through a view that :meth:`dependents` can miss."""
+        return False
+
     def has_column(self, columns: Collection[str], column: str) -> bool:
         """Tell whether a column, as a user typed it, is one of an object's :meth:`columns`."""
         return column.lower() in map(str.lower, columns)

@@ -13,7 +13,7 @@ from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.findings import Findings
-from airflow_dataplex_lineage.names import BigQueryName, Target, bigquery_name, is_container
+from airflow_dataplex_lineage.names import BigQueryName, Target, bigquery_name, covers, is_container, parse_fqn
 from airflow_dataplex_lineage.warehouses.base import Database, Lookup, ObjectInfo, Warehouse
 from airflow_dataplex_lineage.warehouses.bigquery.catalog import Catalog, dataset_of
 from airflow_dataplex_lineage.warehouses.bigquery.external_tables import find_external_tables
@@ -77,6 +77,22 @@ class BigQueryWarehouse(Warehouse):
         if isinstance(info, ServiceError):
             raise info
         return dict.fromkeys(info.columns, "") if info else {}
+
+    def may_read_unseen(self, names: Collection[str], table: str) -> bool:
+        seen: set[str] = set()
+        while names := set(names) - seen:
+            seen |= names
+            found = self.catalog.describe([name for name in names if not is_container(name)]).values()
+            names = set()
+            for info in found:
+                if isinstance(info, ServiceError):
+                    return True
+                if info and info.kind in ("view", "materialized view"):
+                    query = sql.read_query(info.definition or "?", sql.BigQueryScope(parse_fqn(info.name)[1][0]))
+                    if not query.parsed or query.routines or any(covers(name, table) for name in query.tables):
+                        return True
+                    names |= query.tables
+        return False
 
     def dependents(self, names: Sequence[str]) -> Findings:
         return self._views.search(names, ())

@@ -1,0 +1,1 @@
+JOIN d.from_include USING (id)

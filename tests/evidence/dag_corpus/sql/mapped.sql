@@ -1,0 +1,1 @@
+SELECT id FROM p.d.mapped_file

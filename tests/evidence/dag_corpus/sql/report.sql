@@ -1,0 +1,2 @@
+SELECT id FROM `{{ params.project }}.d.from_file`
+{% include "sql/join.sql" %}

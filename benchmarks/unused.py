@@ -8,18 +8,17 @@ from __future__ import annotations
 import json
 import os
 import resource
-import sys
 from collections.abc import Iterator
 
 from benchmarks.harness import COMMAND, Row, duration, emulator_process, print_table, run_process
 from tests.support.bigquery.stand_in import BigQueryStandIn
 
 WHERE = ["--project", "test-project", "--location", "us", "--format", "json"]
-SAMPLE = 5
+SAMPLE = 4
 
 
-def seed(bigquery: BigQueryStandIn, count: int) -> None:
-    """Make a tenth of the objects views, in chains of five. Ten jobs read each of the first half of the tables."""
+def seed(bigquery: BigQueryStandIn, count: int, readers: int) -> None:
+    """Make a tenth of the objects views, in chains of five. Half of the tables are read, each by several people."""
     views = count // 10
     for dataset in ("raw", "mart"):
         bigquery.dataset(f"shop.{dataset}")
@@ -33,7 +32,7 @@ def seed(bigquery: BigQueryStandIn, count: int) -> None:
     for number in range(views):
         source = f"shop.mart.v{number - 1}" if number % 5 else f"shop.raw.t{number * 8}"
         bigquery.view(f"shop.mart.v{number}", f"SELECT id FROM `{source}` WHERE id > {number}", columns=["id"])
-    bigquery.many_jobs(count * 5, dataset="shop.raw", tables=count // 2)
+    bigquery.many_jobs(count * 5, dataset="shop.raw", tables=count // 2, users=readers)
 
 
 def run(*words: str) -> tuple[dict, float, float, float]:
@@ -47,11 +46,11 @@ def run(*words: str) -> tuple[dict, float, float, float]:
     return result, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, done.seconds, done.megabytes
 
 
-def measure(sizes: list[int]) -> Iterator[Row]:
-    for count in sizes:
+def measure(sizes: list[tuple[int, int]]) -> Iterator[Row]:
+    for count, readers in sizes:
         with emulator_process(), BigQueryStandIn() as bigquery:
             os.environ.update(bigquery.environment, NO_GCE_CHECK="true")
-            seed(bigquery, count)
+            seed(bigquery, count, readers)
             found, cpu, wall, megabytes = run("unused", "shop")
             ours = f"{duration(cpu)} of CPU, {megabytes:,.0f} MB, {len(bigquery.queries)} queries; "
             ours += f"{duration(wall)} with the stand-ins' time"
@@ -62,9 +61,12 @@ def measure(sizes: list[int]) -> Iterator[Row]:
             each = sum(one[2] for one in alone) / len(alone)
             peer = f"`impact` each: {duration(each)} (mean of {SAMPLE}), so {each * count / wall:,.0f} times as long"
             yield Row(
-                "`unused`", f"{count:,} tables, {len(found['drop_order']):,} unused; {count * 5:,} jobs", ours, peer
+                "`unused`",
+                f"{count:,} tables, {len(found['drop_order']):,} unused; {count * 5:,} jobs, {readers} readers a table",
+                ours,
+                peer,
             )
 
 
 if __name__ == "__main__":
-    print_table(measure([int(size) for size in sys.argv[1:]] or [2000, 20_000]))
+    print_table(measure([(2000, 10), (20_000, 2), (20_000, 10)]))

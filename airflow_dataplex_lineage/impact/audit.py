@@ -95,6 +95,7 @@ class _Audit:
         if all(in_use.get(target) == CERTAIN for target in self._scope.targets):
             self._left_out |= {source.name: {"skipped": "The verdict was already blocked."} for source in slow}
         elif slow:
+            del spreads  # With thousands of targets, two decisions at once take much memory.
             spreads = self._search(self._sources)
         self._confirm_names()
         further = {name for spread in spreads for name, edges in spread.onward.items() if edges} - set(self._names)

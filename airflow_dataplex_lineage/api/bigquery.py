@@ -48,7 +48,7 @@ _STATUS_OF_JOB_ERROR = {"accessDenied": 403, "notFound": 404, "duplicate": 409}
 # A table's id may hold dashes, spaces and any letter. BigQuery refuses those in the id of a model or a routine.
 _MODEL_OR_ROUTINE_ID = re.compile(r"\w+", re.ASCII)
 _PAGE = 1000
-_ROWS_IN_A_PAGE = 20_000
+_ROWS_IN_A_PAGE = 50_000
 
 Parameter = str | int | datetime | list[str]
 Parameters = Mapping[str, Parameter]

@@ -42,8 +42,6 @@ class EvidenceSource(ABC):
     :param name: The name under which it is registered.
     """
 
-    #: Whether it reads code that will run, and not a record of what has run.
-    finds_definitions: ClassVar[bool] = False
     #: Whether to ask it only after the others, and only if some target is not blocked yet.
     is_slow: ClassVar[bool] = False
 

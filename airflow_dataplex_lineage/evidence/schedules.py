@@ -22,8 +22,6 @@ _WITHOUT_IT = "To go without scheduled queries, leave schedules out of evidence.
 class SchedulesSource(EvidenceSource):
     """Reads the scheduled queries of the target's project, and of the listed ones or else the billed one."""
 
-    finds_definitions = True
-
     def __init__(self, name: str, context: AuditContext) -> None:
         super().__init__(name, context)
         self._catalog = context.warehouses.of_type(BigQueryWarehouse).catalog

@@ -17,8 +17,6 @@ _NO_CONNECTION = (
 class ViewsSource(EvidenceSource):
     """Asks the warehouse that holds each name."""
 
-    finds_definitions = True
-
     def applies_to(self, name: str) -> bool:
         is_known_system = any(entry.covers(name) for entry in registry.WAREHOUSES.values())
         return is_known_system or self.context.warehouses.holding(name) is not None

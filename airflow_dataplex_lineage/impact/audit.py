@@ -70,8 +70,8 @@ class _Audit:
         self._graph = UseGraph(self._sources, own_uses, scope.aliases)
         self._waivers = Waivers(waivers, settings.project_id, context.now)
         lingering = step_effects.lingering(request.changes)
-        # A DAG's own view on its table shows in lineage as that DAG's use. Only a definition tells the two apart.
-        sees_views = any(source.finds_definitions for source in self._sources)
+        # A DAG's own view on its table shows in lineage as that DAG's use. Only the views evidence tells them apart.
+        sees_views = any(source.name == "views" for source in self._sources)
         self._rules = Rules(
             context.now,
             matcher(settings.ignore, settings.project_id),
@@ -95,7 +95,6 @@ class _Audit:
         if all(in_use.get(target) == CERTAIN for target in self._scope.targets):
             self._left_out |= {source.name: {"skipped": "The verdict was already blocked."} for source in slow}
         elif slow:
-            del spreads  # With thousands of targets, two decisions at once take much memory.
             spreads = self._search(self._sources)
         self._confirm_names()
         further = {name for spread in spreads for name, edges in spread.onward.items() if edges} - set(self._names)

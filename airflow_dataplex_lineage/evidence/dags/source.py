@@ -37,8 +37,6 @@ _STRONGEST_FIRST = (sql.ColumnUse.NAMED, sql.ColumnUse.STAR, sql.ColumnUse.UNSUR
 class DagsSource(EvidenceSource):
     """The tasks of this Airflow environment, whether or not they have ever run."""
 
-    finds_definitions = True
-
     def __init__(self, name: str, context: AuditContext) -> None:
         super().__init__(name, context)
         self._environment = Environment()

@@ -67,7 +67,7 @@ def _actor(project: str, principal: str, mark_list: str) -> Actor | None:
     return Actor(f"{READER_PREFIX}{tool}/{principal}", description, f"{dag_id}/{task}" if dag_id else "", node)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
 class _Total:
     times: set[int] = field(default_factory=set)
     jobs: int = 0

@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 import hashlib
 import re
-import sys
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -84,7 +83,7 @@ class JobGroup(NamedTuple):
     @classmethod
     def read(cls, line: str) -> JobGroup:
         """Parse a line."""
-        return cls(*map(sys.intern, line.split("\t")))  # Most fields repeat, and there may be 500,000 lines.
+        return cls(*line.split("\t"))
 
     @property
     def line(self) -> str:

@@ -13,6 +13,7 @@ from airflow_dataplex_lineage.drops.receipts import receipts_for
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.findings import Gap
 from airflow_dataplex_lineage.impact.audit import audit
+from airflow_dataplex_lineage.impact.project_review import File, add_project
 from airflow_dataplex_lineage.impact.request import AuditRequest
 from airflow_dataplex_lineage.impact.result import Impact
 from airflow_dataplex_lineage.names import BigQueryName, Target, bigquery_name, parse_targets
@@ -29,6 +30,9 @@ def run_audit(
     sql: str | Iterable[str] | None = None,
     default_dataset: str | None = None,
     conn_id: str | None = None,
+    dbt: File | None = None,
+    dataform: File | None = None,
+    base: File | None = None,
     accept_unknown: str | None = None,
     context: Mapping[str, Any] | None = None,
     other_conn_ids: Sequence[str] = (),
@@ -37,12 +41,17 @@ def run_audit(
     """Audit the targets, and all that the SQL destroys or changes.
 
     :param conn_id: The database that completes short names and runs the SQL. Without it, that is BigQuery.
+    :param dbt: A compiled dbt project, whose next run is audited. ``dataform`` is the same for Dataform.
+    :param base: The same project as production has it. Without one, it is compared with the warehouse.
     :param context: Airflow's context, in a task.
     :param other_conn_ids: Connections to try for a target's database, besides those of the task's DAG.
     :param each_alone: Judge each target as if the others stayed.
     """
     scripts = [sql] if isinstance(sql, str) else list(sql or ())
-    if not (targets or any(script.strip() for script in scripts)):
+    project = dbt or dataform
+    if (dbt and dataform) or (base and not project):
+        raise InputError("Give one project, as dbt or dataform. A base is the same project as production has it.")
+    if not (targets or project or any(script.strip() for script in scripts)):
         raise InputError("There is nothing to audit, and that is no reason to go on. Give targets or SQL.")
     if column and not targets:
         raise InputError("A column narrows targets, and none is given. The columns in SQL are found without it.")
@@ -55,9 +64,11 @@ def run_audit(
                 request.targets += read_targets(connection.settings, targets, column, database)
             for script in scripts:
                 _add_script(request, warehouses, script, database, default_dataset)
+            if project:
+                add_project(request, warehouses, "dbt" if dbt else "dataform", project, base)
         except ServiceError as error:
             request.gaps.append(Gap.from_error(error))
-        if request.is_empty:
+        if not project and request.is_empty:
             request.notes.append("The SQL destroys nothing.")
         return run_request(request, warehouses)
 

@@ -76,6 +76,9 @@ class DataplexLineageHook(LineageApi, BaseHook):
         sql: str | Sequence[str] | None = None,
         default_dataset: str | None = None,
         conn_id: str | None = None,
+        dbt: str | None = None,
+        dataform: str | None = None,
+        base: str | None = None,
         evidence: str | Sequence[str] | None = None,
         ignore: str | Sequence[str] | None = None,
         waivers: object = None,
@@ -96,6 +99,7 @@ class DataplexLineageHook(LineageApi, BaseHook):
         arguments |= {key: value for key, value in chosen.items() if value is not None}
         connection = task_audit.connection_for(arguments, context)
         step = {"targets": targets, "column": column, "sql": sql, "default_dataset": default_dataset}
+        step |= {"dbt": dbt, "dataform": dataform, "base": base}
         impact = task_audit.audit(connection, {**step, "conn_id": conn_id, "accept_unknown": accept_unknown}, context)
         task_verdicts.record(impact, context, connection)
         if report_path:

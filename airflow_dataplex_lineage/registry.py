@@ -37,6 +37,7 @@ class Entry(NamedTuple):
 EVIDENCE: dict[str, Entry] = {
     "lineage": Entry(".evidence.lineage:LineageSource"),
     "views": Entry(".evidence.views:ViewsSource"),
+    "models": Entry(".evidence.models:ModelsSource", ["bigquery"]),
     "jobs": Entry(".evidence.jobs:JobsSource", ["bigquery"]),
     "dags": Entry(".evidence.dags.source:DagsSource"),
     "schedules": Entry(".evidence.schedules:SchedulesSource", ["bigquery"]),

@@ -29,13 +29,22 @@ def connection_for(arguments: Mapping[str, Any], context: Mapping[str, Any]) -> 
         given["waivers"] = [
             Path(folder, item) if isinstance(item, str | os.PathLike) and not is_url(item) else item for item in waivers
         ]
+    if given.get("manifests"):
+        given["manifests"] = [_beside_dag(file, context) for file in values.items(given["manifests"])]
     return connect(Settings.resolve(**given), in_task=True)
+
+
+def _beside_dag(file: Any, context: Mapping[str, Any]) -> Any:
+    folder = getattr(context.get("dag"), "folder", None)
+    return Path(folder, file) if folder and "://" not in str(file) else file
 
 
 def audit(connection: Connection, arguments: Mapping[str, Any], context: Mapping[str, Any]) -> Impact:
     """Audit the ``targets`` and the ``sql`` among a task's rendered arguments."""
     names = ("targets", "column", "sql", "default_dataset", "conn_id", "accept_unknown", "other_conn_ids")
     given = {name: arguments[name] for name in names if not is_blank(arguments.get(name))}
+    files = (name for name in ("dbt", "dataform", "base") if not is_blank(arguments.get(name)))
+    given |= {name: _beside_dag(arguments[name], context) for name in files}
     return auditing.run_audit(connection, context=context, **given)
 
 

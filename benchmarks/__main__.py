@@ -10,6 +10,7 @@ TOPICS = (
     "dags",
     "guard",
     "sql",
+    "projects",
     "drops",
     "unused",
     "publishing",

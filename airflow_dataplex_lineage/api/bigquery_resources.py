@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from google.cloud.bigquery import SchemaField
 
 from airflow_dataplex_lineage.names import BigQueryName, canonical, sendable_dataset
+from airflow_dataplex_lineage.sql import Column, columns_from_bigquery
 
 Resource = dict[str, Any]
 JOB_KINDS = ("query", "copy", "extract", "load")
@@ -47,6 +48,8 @@ class TableInfo(NamedTuple):
     expires: datetime | None = None
     source_uris: tuple[str, ...] = ()
     """For an external table: the files that it reads, such as ``gs://lake/orders/*.parquet``."""
+    schema: tuple[Column, ...] = ()
+    """The columns with their types."""
 
 
 class Transfer(NamedTuple):
@@ -159,6 +162,7 @@ def table_info(table: Resource) -> TableInfo:
         foreign_keys=tuple(map(_foreign_key, table.get("tableConstraints", {}).get("foreignKeys", []))),
         expires=expires(table),
         source_uris=tuple(table.get("externalDataConfiguration", {}).get("sourceUris", [])),
+        schema=columns_from_bigquery(table.get("schema", {}).get("fields", [])),
     )
 
 

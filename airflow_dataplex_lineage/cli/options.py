@@ -31,6 +31,7 @@ def add_audit_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dags", action="append", metavar="FOLDER", help="DAGs to read (default: Airflow's own)")
     parser.add_argument("--ignore", action="append", metavar="GLOB", help="whole names that are no consumers")
     parser.add_argument("--waivers", action="append", metavar="FILE", help="YAML file of waivers, or its gs:// URL")
+    parser.add_argument("--manifests", action="append", metavar="FILE", help="compiled dbt or Dataform project")
     parser.add_argument("--since", help="set aside use older than a date, or than an age such as 14d")
     parser.add_argument("--projects", help="projects whose views and jobs are searched, with commas between")
     parser.add_argument("--timeout", dest="audit_timeout", metavar="SECONDS", help="give up after this long")

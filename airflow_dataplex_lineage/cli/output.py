@@ -12,10 +12,14 @@ if TYPE_CHECKING:
     from airflow_dataplex_lineage.report.model import Result
 
 
-def add_format_option(parser: argparse.ArgumentParser, kind: str) -> None:
+def add_format_option(parser: argparse.ArgumentParser, kind: str, *more: str) -> None:
     """Add ``--format``, with the forms of an ``impact``, a ``trace`` or ``fields``."""
     parser.add_argument(
-        "--format", choices=report.FORMATS[kind], default="text", type=str.lower, help="form of the output (text)"
+        "--format",
+        choices=[*report.FORMATS[kind], *more],
+        default="text",
+        type=str.lower,
+        help="form of the output (text)",
     )
 
 

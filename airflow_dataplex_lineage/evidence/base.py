@@ -6,13 +6,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from airflow_dataplex_lineage import registry
 from airflow_dataplex_lineage.findings import Findings, Gap, Use
 from airflow_dataplex_lineage.names import Target
 from airflow_dataplex_lineage.task_run import TaskRun
 from airflow_dataplex_lineage.warehouses import Warehouses
+
+if TYPE_CHECKING:
+    from airflow_dataplex_lineage.projects.rebuild import Rebuild
 
 
 @dataclass
@@ -30,6 +33,8 @@ class AuditContext:
     """Targets that the asking DAG run has created itself."""
     work_tables: Collection[str] = ()
     """Those of them that did not exist before this run, and that an earlier run also made and removed."""
+    rebuild: Rebuild | None = None
+    """Set if the step is the next run of a dbt or Dataform project."""
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
@@ -96,6 +101,10 @@ class EvidenceSource(ABC):
         Answer only on proof: from a present definition of that same user, read in full. It must make no call.
         """
         return None
+
+    def will_create(self, name: str) -> bool:
+        """Tell whether a definition builds this table, which then counts as a consumer even before it exists."""
+        return False
 
     def check(self, name: str) -> list[Gap]:
         """For ``doctor``: return what would keep it from answering. ``name`` is a table that does not exist."""

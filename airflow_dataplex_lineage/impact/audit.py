@@ -63,6 +63,9 @@ class _Audit:
         context = AuditContext(
             warehouses, scope.targets + aliased, request.task, bool(redefined), self._own.made, self._own.work_tables
         )
+        context.rebuild = rebuild = request.rebuild
+        # A model can fail although no column goes. It then depends on the run itself.
+        self._roots = scope.targets + ([Target(rebuild.origin)] if rebuild and rebuild.origin in rebuild.uses else [])
         self._gaps = [*request.gaps, *scope.gaps]
         self._left_out: dict[str, dict[str, object]] = {}
         self._sources = self._choose_sources(context)
@@ -83,6 +86,7 @@ class _Audit:
             swapped=step_effects.takes_its_place(request.changes),
             superseded=self._superseded(context.now),
             task=request.task,
+            rebuild=rebuild,
             own_inputs=self._own.files | (self._own.made if sees_views else set()),
         )
         self._asked: dict[str, set[str]] = {source.name: set() for source in self._sources}
@@ -109,6 +113,10 @@ class _Audit:
         """Return the sources that apply to some target: all such, or those that the user named."""
         named, sources = self._warehouses.connection.settings.evidence, []
         for name, entry in registry.EVIDENCE.items():
+            if context.rebuild and name == context.rebuild.evidence:
+                sources.append(source := entry.load()(name, context))
+                source.keep(source.find([context.rebuild.origin]))
+                continue
             if (named and name not in named) or not any(map(entry.covers, self._names)):
                 continue
             source = entry.load()(name, context)
@@ -136,7 +144,7 @@ class _Audit:
             for source in sources:
                 source.prepare_overrides(use for name in reached for use in self._graph.uses_of(name))
             self._rules.absent_until = self._own.absent_until(self._graph)
-            spreads = decide(self._scope.targets, self._graph, self._rules, self._waivers)
+            spreads = decide(self._roots, self._graph, self._rules, self._waivers)
             undecided = sorted({name for spread in spreads for name in spread.undecided()})
         reason = "The chain of consumers that were set aside is too long to follow to its end."
         self._gaps.append(Gap(reason, "Narrow ignore, or waive the first of them."))
@@ -159,17 +167,19 @@ class _Audit:
 
     def _follow(self, sources: Sequence[EvidenceSource]) -> set[str]:
         """Let each source go on from what the others found. Return all the names that the targets lead to."""
-        names, before = self._graph.reachable(self._names), None
+        roots = [root.name for root in self._roots]
+        names, before = self._graph.reachable(roots), None
         while names != before and len(sources) > 1:
             for source in sources:
                 source.keep(source.follow(names))
             self._graph.refresh()
-            names, before = self._graph.reachable(self._names), names
+            names, before = self._graph.reachable(roots), names
         return names
 
     def _note_missing(self, names: Iterable[str]) -> None:
         new = [name for name in names if name not in self._checked_for_existence and not is_scratch(name)]
         self._checked_for_existence.update(new)
+        new = [name for name in new if not any(source.will_create(name) for source in self._sources)]
         for warehouse in self._warehouses if self._warehouses.may_ask else ():
             if missing := warehouse.missing(list(filter(warehouse.holds, new))):
                 self._rules.missing |= missing
@@ -223,6 +233,7 @@ class _Audit:
             accepted_unknown=self._accepted_unknown,
             checked_at=self._rules.now,
             edges=edges,
+            target_files=self._request.rebuild.files if self._request.rebuild else {},
             target_verdicts=self._target_verdicts(spreads, gaps),
         )
 

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from airflow_dataplex_lineage import sql
 from airflow_dataplex_lineage.findings import Gap
 from airflow_dataplex_lineage.names import Target
 from airflow_dataplex_lineage.task_run import TaskRun
+
+if TYPE_CHECKING:
+    from airflow_dataplex_lineage.projects.rebuild import Rebuild
 
 
 @dataclass
@@ -28,6 +32,8 @@ class AuditRequest:
     accept_unknown: str | None = None
     """The user's reason to go ahead on ``unknown``."""
     task: TaskRun | None = None
+    rebuild: Rebuild | None = None
+    """Set if the step is the next run of a dbt or Dataform project."""
     each_alone: bool = False
     """Give each target the verdict that it would get if only it went. Only its nearest consumers are then listed."""
 

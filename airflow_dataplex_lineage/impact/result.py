@@ -141,6 +141,8 @@ class Impact:
     edges: list[Edge] = field(default_factory=list)
     target_verdicts: dict[Target, Verdict] = field(default_factory=dict)
     """Read it through :meth:`verdict_of`."""
+    target_files: dict[str, str] = field(default_factory=dict)
+    """The file that defines a target, where it is a model. It is for annotations, and is not stored."""
     went_ahead: bool = False
     """True if the verdict did not allow the step, and a guard that only warns let it run."""
     remedies: Remedies | None = field(default=None, compare=False)

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
 
 from airflow_dataplex_lineage.findings import READER_PREFIX, Use
 from airflow_dataplex_lineage.impact.recurrence import MISSED_INTERVALS, is_recurring, usual_interval
@@ -16,6 +17,8 @@ from airflow_dataplex_lineage.impact.uses import originals
 from airflow_dataplex_lineage.names import is_backup, is_scratch
 from airflow_dataplex_lineage.task_run import TaskRun
 
+if TYPE_CHECKING:
+    from airflow_dataplex_lineage.projects.rebuild import Rebuild
 # A job that has run once has no usual interval yet. For this long, it may be a daily one that has only just begun.
 _MAY_BE_NEW = MISSED_INTERVALS * timedelta(days=1)
 
@@ -41,6 +44,7 @@ class Rules:
     superseded: Collection[str] = ()
     """Old tables of a dated family that goes on without them."""
     task: TaskRun | None = None
+    rebuild: Rebuild | None = None
     own_inputs: Collection[str] = ()
     """Targets that the asking DAG gets afresh for every run: tables that it makes, and files that it loads."""
     absent_until: Mapping[str, datetime] = field(default_factory=dict)
@@ -53,6 +57,10 @@ class Rules:
     def counted(self, uses: Sequence[Use]) -> Sequence[Use] | str:
         """Return those of one edge's uses that count, or the reason why none does."""
         source, consumer = uses[0][:2]
+        after_rebuild = self.rebuild.counted(uses) if self.rebuild else uses
+        if isinstance(after_rebuild, str):
+            return after_rebuild
+        uses = after_rebuild
         if consumer in self.redefined:
             planned = [use for use in self.redefined[consumer] if use.source.lower() == source.lower()]
             return planned or "redefined in the same step, and no longer reads it"
@@ -69,7 +77,9 @@ class Rules:
             return "dropped in the same step"
         if glob := self.ignored_by(name):
             return f"matches ignore {glob}"
-        return "a safe drop's backup" if is_backup(name) else None
+        if is_backup(name):
+            return "a safe drop's backup"
+        return self.rebuild.excuse(name) if self.rebuild else None
 
     def may_come_back(self, name: str, uses: Sequence[Use], of_same_source: Sequence[Use]) -> str | None:
         """Return how sure it is that the job which wrote a missing table will run again, or ``None`` if it will not.

@@ -52,6 +52,8 @@ def resolve_scope(request: AuditRequest, warehouses: Warehouses) -> Scope:
         for target in targets:
             if warehouse is None:
                 _take_on_trust(scope, target, is_file=target.name in files)
+            elif request.rebuild and target.name in request.rebuild.changed:  # It need not have been deployed yet.
+                scope.targets.append(target)
             elif not _only_postpones_expiry(request, target, found[target.name]):
                 _confirm(scope, warehouse, target, found[target.name])
             else:

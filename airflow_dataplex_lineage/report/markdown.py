@@ -30,6 +30,22 @@ def document(result: Result) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
+def review(impact: Impact) -> str:
+    """Write an audit of a project for its pull request: what breaks first, and without the nodes set aside."""
+    header = ["Consumer", "Certainty", "Via", "Columns", "Why", "Owners", "Defined in"]
+    rows = [
+        [
+            *(c.name, c.certainty, c.via, ", ".join(dict.fromkeys(link.source for link in c.columns))),
+            *("; ".join(filter(None, (*c.processes, c.note))) or c.kind, ", ".join(c.owners), c.location),
+        ]
+        for c in certain_first(impact)
+    ]
+    blocks = [f"### {_verdict(impact)}", _table(*tables.without_empty_columns(header, rows)), _next(impact)]
+    blocks += [_section("Tables and columns that go or change type", wording.target_lines(impact, _name))]
+    blocks += [_section(*section) for section in wording.sections(impact, _name, _prose)]
+    return "\n\n".join(filter(None, [*blocks, wording.left_out(impact)])) + "\n"
+
+
 def message(impact: Impact, report: str | None) -> str:
     """Write a few lines, with no table, since chat tools draw none."""
     named = certain_first(impact)[:_MESSAGE_ROWS]

@@ -73,6 +73,12 @@ class Settings:
     )
     ignore: tuple[str, ...] = _option((), _TEXTS, "shop.sandbox.*", "Globs of whole names that are no consumers.")
     waivers: tuple[Any, ...] = _option((), values.items, "/home/airflow/gcs/dags/waivers.yaml", "Waiver files.")
+    manifests: tuple[Any, ...] = _option(
+        (),
+        values.items,
+        "gs://my-bucket/dbt/manifest.json",
+        "Compiled dbt and Dataform projects, as production runs them.",
+    )
     since: datetime | timedelta | None = _option(None, values.past, "14d", "Set aside any use older than this.")
     projects: tuple[str, ...] = _option(
         (), values.list_of(values.project), "shop,shop-bi", "Projects whose views and jobs are searched."

@@ -58,12 +58,21 @@ class Jobs:
                 "referencedTables": [reference(name) for name in statement.referenced],
                 **({"schema": {"fields": statement.fields}} if statement.dry_run else {}),
             }
+        if "dbt_invocation_id" in (config.get("labels") or {}) and kind == "query" and not error:
+            written = statement.destination or self._result_table(project, job_id, statement)  # dbt looks it up.
+            resource["configuration"]["query"] = {"destinationTable": reference(written)} | config["query"]
         if not statement.dry_run:
             self._resources[project, job_id], self.results[project, job_id] = resource, statement
             details = {"query": config[kind].get("query"), "error": error, "labels": config.get("labels")}
             self._record_run(statement, job_id, kind, configuration=config, **details)
             self._still_running[project, job_id] = self.running_answers
         return self._as_shown(resource, project, job_id)
+
+    def _result_table(self, project, job_id, statement):
+        name, catalog = (project, "_0a1b2c3d", f"anon{job_id.replace('-', '_')}"), self.engine.catalog
+        if not catalog.find_dataset(*name[:2]):
+            catalog.add_dataset(*name[:2], {})
+        return catalog.add(name, {"type": "TABLE", "schema": {"fields": statement.fields}}).name
 
     def _as_shown(self, resource, *key):
         if not self._still_running.get(key):

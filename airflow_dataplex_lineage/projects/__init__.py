@@ -1,0 +1,1 @@
+"""Compiled dbt and Dataform projects, and what their next run would do. Neither tool is imported or run."""

@@ -178,6 +178,7 @@ class NotifyConsumersOperator(_RetirementTask):
         from airflow_dataplex_lineage.drops.notices import write_notices
         from airflow_dataplex_lineage.drops.objects import Objects, in_parallel
         from airflow_dataplex_lineage.names import Target
+        from airflow_dataplex_lineage.warehouses import Warehouses
 
         with task_errors():
             connection = self.connect(context)
@@ -187,7 +188,8 @@ class NotifyConsumersOperator(_RetirementTask):
             if impact.gaps and not impact.accepted_unknown:  # The last check would meet the same gap, weeks later.
                 failure = AirflowException if any(gap.transient for gap in impact.gaps) else AirflowFailException
                 raise failure(f"Not everyone could be found. {impact.gaps[0].reason} {impact.gaps[0].remedy}")
-            notices = write_notices(impact, retirements, datetime.now(UTC) + periods.notice, periods.until_drop)
+            owners = Warehouses(connection).named("bigquery").owners([one.fqn for one in retirements])
+            notices = write_notices(impact, retirements, datetime.now(UTC) + periods.notice, periods.until_drop, owners)
             for notice in notices:
                 self.log.info("%s", notice["message"])
                 for notifier in self.notifiers:

@@ -133,7 +133,12 @@ class BigQueryApi:
             member = home._replace(table=item["tableReference"]["tableId"]).fqn
             kind = resources.kind_of(item.get("type"))
             found[member] = TableInfo(
-                member, kind, dataset.location, created=resources.created(item), expires=resources.expires(item)
+                member,
+                kind,
+                dataset.location,
+                created=resources.created(item),
+                expires=resources.expires(item),
+                labels=resources.labels(item),
             )
         if name.table:
             fold = str.lower if dataset.ignores_case else str

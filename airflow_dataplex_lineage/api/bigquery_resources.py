@@ -50,6 +50,7 @@ class TableInfo(NamedTuple):
     """For an external table: the files that it reads, such as ``gs://lake/orders/*.parquet``."""
     schema: tuple[Column, ...] = ()
     """The columns with their types."""
+    labels: tuple[tuple[str, str], ...] = ()
 
 
 class Transfer(NamedTuple):
@@ -99,6 +100,11 @@ def expires(resource: Resource) -> datetime | None:
     return _time(resource.get("expirationTime"))
 
 
+def labels(resource: Resource) -> tuple[tuple[str, str], ...]:
+    """Return a resource's labels as pairs of key and value."""
+    return tuple(resource.get("labels", {}).items())
+
+
 def _time(millis: str | None) -> datetime | None:
     return datetime.fromtimestamp(int(millis) / 1000, UTC) if millis else None
 
@@ -146,6 +152,7 @@ def dataset_info(dataset: Resource) -> TableInfo:
         ignores_case=bool(dataset.get("isCaseInsensitive")),
         replicas=tuple(replica["location"].lower() for replica in dataset.get("replicas", [])),
         authorized=tuple(filter(None, map(_authorized, dataset.get("access", [])))),
+        labels=labels(dataset),
     )
 
 
@@ -163,6 +170,7 @@ def table_info(table: Resource) -> TableInfo:
         expires=expires(table),
         source_uris=tuple(table.get("externalDataConfiguration", {}).get("sourceUris", [])),
         schema=columns_from_bigquery(table.get("schema", {}).get("fields", [])),
+        labels=labels(table),
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -17,11 +17,16 @@ _MOST_LISTED = 50
 
 
 def write_notices(
-    impact: Impact, retirements: Sequence[Retirement], start: datetime, until_drop: timedelta
+    impact: Impact,
+    retirements: Sequence[Retirement],
+    start: datetime,
+    until_drop: timedelta,
+    owners: Mapping[str, Sequence[str]],
 ) -> list[dict[str, Any]]:
     """Return a notice for each table, from one audit of them all.
 
     :param start: When the quiet period begins, for a table on which that is not fixed yet.
+    :param owners: Each table's own owners, by its FQN.
     """
     dependencies, notices = Dependencies(impact), []
     for retirement in retirements:
@@ -31,9 +36,11 @@ def write_notices(
             own = _about(impact, target, [consumer for consumer in impact.consumers if consumer.name in reached])
         quiet_since = retirement.quiet_since or start
         drop_after = quiet_since + until_drop
+        its_owners = list(dict.fromkeys(owners.get(retirement.fqn, ())))
         lines = [
             f"{retirement.name.id} is deprecated. It will be dropped after {drop_after:%Y-%m-%d %H:%M} UTC, "
             f"unless a view still reads it or it is used after {quiet_since:%Y-%m-%d %H:%M} UTC.",
+            *([f"It is owned by {', '.join(its_owners)}."] if its_owners else []),
             "It is used by:" if own.consumers else "No consumer was found.",
             *(f"- {c.name}" + (f" ({', '.join(c.owners)})" if c.owners else "") for c in own.consumers[:_MOST_LISTED]),
             *([f"- and {more:,} more"] if (more := len(own.consumers[_MOST_LISTED:])) else []),
@@ -44,7 +51,7 @@ def write_notices(
                 "quiet_since": quiet_since.isoformat(),
                 "drop_after": drop_after.isoformat(),
                 "message": "\n".join(lines),
-                "owners": sorted({owner for consumer in own.consumers for owner in consumer.owners}),
+                "owners": sorted({*its_owners, *(owner for one in own.consumers for owner in one.owners)}),
                 "impact": report.summary(own),
             }
         )

@@ -14,6 +14,7 @@ from airflow_dataplex_lineage.findings import READER_PREFIX, Gap, Use
 from airflow_dataplex_lineage.impact import rows, step_effects
 from airflow_dataplex_lineage.impact.decide import Spread, decide
 from airflow_dataplex_lineage.impact.own_tables import OwnTables
+from airflow_dataplex_lineage.impact.owners import with_owners
 from airflow_dataplex_lineage.impact.patterns import matcher
 from airflow_dataplex_lineage.impact.remedies import conclude
 from airflow_dataplex_lineage.impact.request import AuditRequest
@@ -107,7 +108,9 @@ class _Audit:
                 source.add_details(sorted(further))
             self._graph.refresh()
             spreads = self._search([source for source in self._sources if source.name not in self._left_out])
-        return conclude(self._result(spreads), self._request, spreads, self._scope.members, self._waivers)
+        result = self._result(spreads)
+        result = result if self._request.each_alone else with_owners(result, self._warehouses)
+        return conclude(result, self._request, spreads, self._scope.members, self._waivers)
 
     def _choose_sources(self, context: AuditContext) -> list[EvidenceSource]:
         """Return the sources that apply to some target: all such, or those that the user named."""

@@ -13,6 +13,7 @@ from airflow_dataplex_lineage.drops.objects import Objects
 from airflow_dataplex_lineage.impact.result import Gap, Impact, Verdict
 from airflow_dataplex_lineage.names import Target
 from airflow_dataplex_lineage.unused.inventory import take_inventory
+from airflow_dataplex_lineage.warehouses.bigquery.owners import find_owners
 
 _MOST_CONSUMERS = 10
 
@@ -67,6 +68,8 @@ def find_unused(connection: Connection, scopes: Sequence[str], audit: Callable[[
     for edge in impact.edges:
         if edge.last_read:
             last_read[edge.source] = max(edge.last_read, last_read.get(edge.source, edge.last_read))
+    first = sorted(tables, key=lambda table: table.name not in can_drop)
+    owners = find_owners(connection, {table.name: table.labels for table in first})
     rows = [
         Row(
             table.name,
@@ -77,7 +80,7 @@ def find_unused(connection: Connection, scopes: Sequence[str], audit: Callable[[
             table.monthly_cost and round(table.monthly_cost, 4),
             last_read.get(table.name),
             table.last_written,
-            (),
+            tuple(dict.fromkeys(owners.get(table.name, ()))),
             tuple(dependencies.consumers_of(table.name)[:_MOST_CONSUMERS]),
         )
         for table in tables

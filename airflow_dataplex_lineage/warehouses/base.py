@@ -157,6 +157,10 @@ class Warehouse(ABC):
         """Look for more :meth:`dependents`, now that other evidence has led to these names."""
         return Findings()
 
+    def owners(self, names: Sequence[str]) -> dict[str, list[str]]:
+        """Return whom to ask about each name, quickly and without raising. The names that matter most come first."""
+        return {}
+
     def is_missed_by_lineage(self, name: str) -> bool:
         """Tell whether the OpenLineage provider is known to leave out reads of this object."""
         return False

@@ -55,11 +55,14 @@ def days_to_wait(**arguments):
 
 def test_consumers_are_told_and_the_wait_covers_notice_quiet_and_late_lineage(shop):
     shop.view(VIEW, f"SELECT id FROM {ORDERS}")
+    shop.resource(ORDERS)["labels"], shop.resource(VIEW)["labels"] = {"owner": "sales"}, {"team": "finance"}
     inbox, called = Inbox(), []
     retire("deprecate", "notify", notifier=[inbox, called.append], notice="7d")
     assert shop.resource(ORDERS)["labels"]["deprecated"] == "true"
     assert inbox.received[0].startswith(f"Dear user: {ORDERS} is deprecated") and VIEW in inbox.received[0]
     assert called[0]["retirement"]["impact"]["consumers"][0]["name"] == f"bigquery:{VIEW}"
+    assert called[0]["retirement"]["owners"] == ["finance", "sales"]
+    assert "It is owned by sales." in inbox.received[0] and "(finance)" in inbox.received[0]
     assert days_to_wait() == 7 + 14 + 1
     assert days_to_wait(evidence="views,jobs") == 7 + 14
 

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from airflow_dataplex_lineage.api.bigquery import OUR_LABEL
-from airflow_dataplex_lineage.evidence.jobs.history.groups import JobGroup, to_datetime, to_millis
+from airflow_dataplex_lineage.evidence.jobs.history.groups import LOOKER_USER, JobGroup, to_datetime, to_millis
 from airflow_dataplex_lineage.findings import READER_PREFIX, Use
 from airflow_dataplex_lineage.sql import ColumnUse
 from airflow_dataplex_lineage.warehouses.bigquery.matching import Match, UseOf, definition_use
@@ -18,6 +18,7 @@ _TOOLS = {
     "requestor=looker_studio": ("looker-studio", "Looker Studio"),
     "looker_studio_report_id": ("looker-studio", "Looker Studio"),
     "looker": ("looker", "Looker"),
+    LOOKER_USER: ("looker", "Looker"),
     "sheets_connector": ("sheets", "Connected Sheets"),
     "requestor=connected_sheets": ("sheets", "Connected Sheets"),
     "dbt_invocation_id": ("dbt", "dbt"),
@@ -67,8 +68,19 @@ def _actor(project: str, principal: str, mark_list: str) -> Actor | None:
     return Actor(f"{READER_PREFIX}{tool}/{principal}", description, f"{dag_id}/{task}" if dag_id else "", node)
 
 
+@functools.lru_cache(maxsize=2**14)
+def _person(principal: str, marks: str) -> str:
+    """Return whom to ask about some jobs. A service account is no one, unless a scheduled query runs as it."""
+    labels = {key: value for key, _, value in (mark.partition("=") for mark in marks.split(","))}
+    if user := labels.get(LOOKER_USER):
+        return f"Looker user {user}"
+    is_person = "@" in principal and not principal.endswith(".gserviceaccount.com")
+    return principal if is_person or labels.get("data_source_id") == "scheduled_query" else ""
+
+
 @dataclass(eq=False)
 class _Total:
+    people: set[str] = field(default_factory=set)
     times: set[int] = field(default_factory=set)
     jobs: int = 0
     column_uses: dict[UseOf | None, None] = field(default_factory=dict)
@@ -127,10 +139,12 @@ class JobTotals:
         return [*self._definitions.values(), *(_use(key, total) for (key, _), total in totals)]
 
     def _add(self, key: _Key, group: JobGroup, use_of: UseOf | None) -> None:
+        person = _person(group.principal, group.marks)
         for last, jobs, span in group.runs():
             side = key, last >= self._cutoff
             total = self._totals.get(side) or self._totals.setdefault(side, _Total())
             total.jobs += jobs
+            total.people.add(person)
             total.times.update((last - span, last))
             total.column_uses[use_of] = None
 
@@ -152,6 +166,7 @@ def _use(key: _Key, total: _Total) -> Use:
         job=actor.job,
         dbt_node=actor.dbt_node,
         jobs=total.jobs,
+        owners=tuple(sorted(total.people - {""})),
         doubt=match.doubt,
         excuse=excuse,
         through_wildcard=match.through_wildcard,

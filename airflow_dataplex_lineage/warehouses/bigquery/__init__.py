@@ -18,6 +18,7 @@ from airflow_dataplex_lineage.warehouses.base import Database, Lookup, ObjectInf
 from airflow_dataplex_lineage.warehouses.bigquery.catalog import Catalog, dataset_of
 from airflow_dataplex_lineage.warehouses.bigquery.external_tables import find_external_tables
 from airflow_dataplex_lineage.warehouses.bigquery.inventory import Inventory
+from airflow_dataplex_lineage.warehouses.bigquery.owners import find_owners
 from airflow_dataplex_lineage.warehouses.bigquery.views import ViewSearch
 
 
@@ -104,6 +105,11 @@ class BigQueryWarehouse(Warehouse):
         """Views are likely to be in the projects of the consumers found so far, and in those where their jobs ran."""
         projects = {name.project for name in map(bigquery_name, names) if name}
         return self._views.search((), projects | self.catalog.reader_projects)
+
+    def owners(self, names: Sequence[str]) -> dict[str, list[str]]:
+        found = self.catalog.survey(names)
+        labels = {name: dict(info.labels) for name in names if isinstance(info := found.get(name), TableInfo)}
+        return find_owners(self.connection, labels, self.deadline.left())
 
     def sql_scope(self, default_schema: str | None = None) -> sql.Scope:
         return sql.BigQueryScope.of(self.settings.project_id, default_schema)

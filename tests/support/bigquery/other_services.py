@@ -1,4 +1,4 @@
-"""The services beside BigQuery that an audit asks: Data Transfer, Cloud Logging, and IAM's test of a permission."""
+"""The services beside BigQuery that an audit asks: Data Transfer, Cloud Logging, the catalogue, and IAM."""
 
 import operator
 import re
@@ -19,6 +19,8 @@ def route(path, body):
     """Return the method and the ids of a request for one of these services, or ``None`` for BigQuery's own."""
     if path == "/v2/entries:list":
         return "entries.list", (body["resourceNames"][0].removeprefix("projects/"),)
+    if match := re.fullmatch(r"/v1/projects/([^/]+)/locations/([^/]+):lookupEntry", path):
+        return "projects.lookupEntry", match.groups()
     if match := re.fullmatch(r"/v1/projects/([^/]+):testIamPermissions", path):
         return "projects.testIamPermissions", match.groups()
     if match := re.fullmatch(r"/v1/projects/([^/]+)/locations/([^/]+)/transferConfigs(?:/([^/]+))?", path):
@@ -30,6 +32,8 @@ class OtherServices:
     def __init__(self, catalog):
         self._catalog = catalog
         self.transfer_configs, self.log_entries = [], []
+        #: The catalogue's contacts, as e-mail addresses by ``project.dataset.table``.
+        self.contacts = {}
         #: Such as ``bigquerydatatransfer`` or ``logging``.
         self.disabled_apis = set()
         #: The most scheduled queries or log entries in one answer.
@@ -88,6 +92,18 @@ class OtherServices:
         self._require("bigquerydatatransfer", request.project, "transfers.get")
         name = "projects/{}/locations/{}/transferConfigs/{}".format(*request.name)
         return next(config for config in self.transfer_configs if config["name"] == name)
+
+    def _projects_lookupEntry(self, request):
+        self._require("dataplex", request.project, "entries.get")
+        entry = request.query["entry"]
+        group, _, resource = entry.partition("/entries/bigquery.googleapis.com/")
+        project, dataset, table = resource.split("/")[1::2]
+        location = self._catalog.dataset(project, dataset).location.lower()
+        if group != f"projects/{project}/locations/{location}/entryGroups/@bigquery":
+            raise Refusal("notFound", f"Entry {entry} was not found.", 404)
+        emails = self.contacts.get(f"{project}.{dataset}.{table}", [])
+        data = {"identities": [{"role": "owner", "name": email.partition("@")[0], "id": email} for email in emails]}
+        return {"name": entry} | ({"aspects": {"1234.global.contacts": {"data": data}}} if emails else {})
 
     def _may_see_private_logs(self, project):
         return not {(project, "privateLogEntries.list"), (project, "*")} & self._catalog.denied

@@ -27,8 +27,16 @@ ID_MARKS = {
     "materialized_view_refresh_": UPKEEP,
     "metadata_cache_refresh_": UPKEEP,
 }
+LOOKER_USER = "looker-context-user_id"
 #: The labels that say who is behind a job. A value that changes with every job would defeat the grouping.
-LABELS_WITH_VALUES = ("airflow-dag", "airflow-task", "requestor", "looker_studio_report_id", "data_source_id")
+LABELS_WITH_VALUES = (
+    "airflow-dag",
+    "airflow-task",
+    "requestor",
+    "looker_studio_report_id",
+    "data_source_id",
+    LOOKER_USER,
+)
 LABELS_WITHOUT_VALUES = (OUR_LABEL, "dbt_invocation_id", "sheets_connector", "dataform_repository_id")
 #: The values of :attr:`JobGroup.coverage`.
 COMPLETE, CACHED, CUT_SHORT, UNFINISHED = "", "cached", "cut", "unfinished"

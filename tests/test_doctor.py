@@ -1,6 +1,8 @@
 """`doctor` finds each fault of a set-up and names its fix."""
 
 import json
+import uuid
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ from airflow_dataplex_lineage.settings.sources import TRANSPORT_CLASS
 
 @pytest.fixture
 def doctor(lineage_emulator, command, monkeypatch):
+    lineage_emulator.add_links([("p.d.a", "p.d.b")])
     monkeypatch.setenv("AIRFLOW__OPENLINEAGE__TRANSPORT", json.dumps({"type": TRANSPORT_CLASS}))
 
     def run(*words):
@@ -46,6 +49,48 @@ def test_a_sound_set_up_passes_and_nothing_is_written(doctor, lineage_emulator):
 def test_a_wrong_setting_names_its_fix(doctor, monkeypatch, variable, value, check, fix):
     monkeypatch.setenv(f"AIRFLOW__{variable}", value)
     assert fix in doctor()[check]["fix"]
+
+
+def test_it_says_when_the_last_event_arrived(lineage_emulator, command, tmp_path):
+    def last_event():
+        rows = command("doctor", "--format", "json").json["checks"]
+        return next((row["status"], row["detail"]) for row in rows if row["check"] == "last event")
+
+    def emit(job, time):
+        event = {
+            "eventType": "COMPLETE",
+            "eventTime": time.isoformat(),
+            "run": {"runId": str(uuid.uuid4())},
+            "job": {"namespace": "airflow", "name": job},
+            "inputs": [{"namespace": "bigquery", "name": "p.d.a"}],
+            "outputs": [{"namespace": "bigquery", "name": "p.d.b"}],
+        }
+        (tmp_path / "event.json").write_text(json.dumps(event))
+        assert command("emit", tmp_path / "event.json").status == 0
+
+    assert last_event() == ("warning", "No event has arrived in test-project/us, or all have expired.")
+    emit("weekly", datetime.now(UTC) - timedelta(days=5))
+    status, detail = last_event()
+    assert (status, detail.endswith("for airflow:weekly. That is 5 days ago.")) == ("warning", True)
+    emit("hourly", now := datetime.now(UTC))
+    assert last_event() == ("ok", f"The last one in test-project/us is from {now:%F %H:%M} UTC, for airflow:hourly.")
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "check", "detail"),
+    [
+        ("AIRFLOW__OPENLINEAGE__DISABLED_FOR_OPERATORS", "a.Sql; a.Copy", "operators", "a.Sql, a.Copy"),
+        ("AIRFLOW__OPENLINEAGE__EMISSION_POLICY", '[{"scope": {}, "controls": {"emit": false}}]', "operators", "every"),
+        ("AIRFLOW__OPENLINEAGE__EMISSION_POLICY", "[1]", "operators", "cannot be read"),
+        ("AIRFLOW_VAR_DATAPLEX_LINEAGE_WAIVERS", "- {consumer: a}", "waivers", "Add 'reason'"),
+        ("AIRFLOW_VAR_DATAPLEX_LINEAGE_WAIVERS", "{consumer: a, reason: r, expires: 2020-01-01}", "waivers", "Expired"),
+    ],
+)
+def test_silenced_operators_and_faulty_waivers_are_warnings(doctor, monkeypatch, variable, value, check, detail):
+    monkeypatch.setenv(variable, value)
+    finding = doctor()[check]
+    assert finding["status"] == "warning"
+    assert detail in finding["detail"]
 
 
 def test_the_worker_role_can_send_but_not_search(doctor, lineage_emulator):
@@ -89,7 +134,8 @@ def test_the_write_probe_round_trips_and_cleans_up(doctor, lineage_emulator, kee
     lineage_emulator.faults.column_links = keeps_column_links
     assert list(doctor("--write-probe", "--wait", "0")) == faults
     assert lineage_emulator.calls["CreateLineageEvent"] == 2
-    assert not (lineage_emulator.links() or lineage_emulator.column_links())
+    assert lineage_emulator.links() == {("bigquery:p.d.a", "bigquery:p.d.b")}
+    assert not lineage_emulator.column_links()
 
 
 @pytest.mark.airflow

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from airflow_dataplex_lineage.doctor import checks, probe
+from airflow_dataplex_lineage.doctor import arrival, checks, probe, waivers
 from airflow_dataplex_lineage.doctor.finding import FAILED, OK, WARNING, Finding
 from airflow_dataplex_lineage.errors import InputError
 
@@ -25,10 +25,13 @@ def examine(connect: Callable[[], Connection], *, write_probe: bool = False, wai
     try:
         connection = connect()
         yield checks.settings(connection.settings)
+        yield from waivers.waivers(connection)
         yield from checks.transport()
+        yield from arrival.operators_switched_off()
         yield (credentials := checks.credentials(connection))
         if credentials.status != FAILED:
             yield from checks.lineage(connection)
+            yield arrival.last_event(connection)
             yield from checks.bigquery(connection)
         yield from checks.spools(connection)
         if write_probe and credentials.status != FAILED:

@@ -19,7 +19,6 @@ from airflow_dataplex_lineage.delivery.places import default_folder, places
 from airflow_dataplex_lineage.doctor.finding import FAILED, OK, WARNING, Finding
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.evidence import AuditContext
-from airflow_dataplex_lineage.impact.waiver_sources import is_url, load_waivers
 from airflow_dataplex_lineage.lineage.search import Search
 from airflow_dataplex_lineage.names import BigQueryName, Target
 from airflow_dataplex_lineage.settings import Settings, sources, transport_settings
@@ -32,11 +31,10 @@ _SET_TRANSPORT = f"Set [openlineage] transport to {json.dumps({'type': sources.T
 
 
 def settings(resolved: Settings) -> Finding:
-    """Check the project, the location and the waiver files. Raises ``InputError`` if one is unusable."""
+    """Check the project and the location. Raises ``InputError`` if one is unusable."""
     project, _ = resolved.home()
-    waivers = load_waivers(item for item in resolved.waivers if not is_url(item))
     detail = f"project {project}; locations {', '.join(resolved.location)}; guard {resolved.guard}"
-    return Finding("settings", OK, f"{detail}; {len(waivers)} waivers")
+    return Finding("settings", OK, detail)
 
 
 def transport() -> Iterator[Finding]:

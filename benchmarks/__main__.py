@@ -13,6 +13,7 @@ TOPICS = (
     "projects",
     "drops",
     "unused",
+    "rollout",
     "publishing",
     "reports",
     "emulator",

@@ -143,3 +143,15 @@ def test_damaged_or_unwritable_state_changes_no_verdict(check, seed_links, comma
     assert "damaged" in summary["notes"][0]
     monkeypatch.setenv("AIRFLOW__DATAPLEX_LINEAGE__STATE", str(state_files()[0]))
     assert (check("one", targets="p.d.b"), check("two", targets="p.d.a")) == ("clear", None)
+
+
+@pytest.mark.airflow
+def test_verdicts_are_counted_in_airflow_s_metrics(check, seed_links, monkeypatch):
+    from airflow.providers.common.compat.sdk import Stats
+
+    counted = []
+    monkeypatch.setenv("AIRFLOW__METRICS__STATSD_ON", "true")
+    monkeypatch.setattr(Stats, "incr", lambda name, count, tags: counted.append((name, tags["task_id"])), raising=False)
+    seed_links("p.d.a", "p.d.b")
+    check("drop", targets="p.d.a")
+    assert counted == [("dataplex_lineage.verdict.blocked", "drop"), ("dataplex_lineage.step.stopped", "drop")]

@@ -32,7 +32,7 @@ def last_event(connection: Connection) -> Finding:
     """Say when the service last saw a run that came from OpenLineage events."""
     api, deadline = LineageApi(connection), Deadline(_SECONDS)
 
-    def latest_run(process: Any) -> list[tuple[datetime, str]]:
+    def latest_run(process: Any) -> list[tuple[Any, str]]:
         runs = itertools.islice(api.list_runs(process.name, timeout=deadline), _MOST_RUNS)  # The newest come first.
         return [(time, process.display_name) for run in runs for time in (run.start_time, run.end_time) if time]
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.impact.patterns import Patterns, is_exact
@@ -107,6 +107,7 @@ class LoadedWaivers:
     problems: list[str] = field(default_factory=list)
 
 
+@lru_cache(maxsize=1024)
 def _read_time(text: str) -> datetime | date | None:
     """Read any spelling that can mean only one day."""
     from dateutil import parser
@@ -178,7 +179,7 @@ class Waivers:
         in_scope = {at for target in targets for at in self.scope(target)}
         for_consumers = {at for consumer in consumers for at in self._naming(consumer)[1]}
         idle = {at: one for at, one in enumerate(self._waivers) if one not in self._matched and self._now < one.ends}
-        lists = {
+        lists: dict[str, Sequence[object]] = {
             "Expired waivers, which can be deleted": [
                 entry for entry in self._all if entry.ends <= self._now and entry not in self._matched
             ],

@@ -72,7 +72,9 @@ class Settings:
         None, values.evidence, "lineage,views", "Sources to consult. The default is every one that applies."
     )
     ignore: tuple[str, ...] = _option((), _TEXTS, "shop.sandbox.*", "Globs of whole names that are no consumers.")
-    waivers: tuple[Any, ...] = _option((), values.items, "/home/airflow/gcs/dags/waivers.yaml", "Waiver files.")
+    waivers: tuple[Any, ...] = _option(
+        (), values.items, "/home/airflow/gcs/dags/waivers.yaml", "Waiver files, or their gs:// URLs."
+    )
     manifests: tuple[Any, ...] = _option(
         (),
         values.items,

@@ -50,6 +50,11 @@ def run(bigquery: BigQueryStandIn, work: str, names: list[str]) -> tuple[str, st
     return f"{duration(seconds)} own time, {calls:,} call{'s' * (calls != 1)}", result
 
 
+def seed(bigquery: BigQueryStandIn, names: list[str]) -> None:
+    for name in names:
+        bigquery.table(name, rows=[(1, "a@example.com")], days_ago=200)
+
+
 def measure() -> Iterator[Row]:
     for count, size in ((1, "1 table"), (100, "100 tables")):
         with emulator_process(), BigQueryStandIn() as bigquery:
@@ -57,12 +62,12 @@ def measure() -> Iterator[Row]:
             os.environ["AIRFLOW__DATAPLEX_LINEAGE__PROJECT_ID"] = "test-project"
             os.environ["AIRFLOW__DATAPLEX_LINEAGE__LOCATION"] = "us"
             names = [f"shop.raw.t{number}" for number in range(count)]
-            for name in names:
-                bigquery.table(name, rows=[(1, "a@example.com")], days_ago=200)
+            seed(bigquery, names)
             drop, receipt = run(bigquery, DROP, names)
             assert not any(map(bigquery.exists, names))
             restore, _ = run(bigquery, RESTORE, [receipt])
             assert all(map(bigquery.rows, names))
+            seed(bigquery, names)  # By hand, a table that was restored once cannot be restored again.
             by_hand = [run(bigquery, work, names)[0] for work in (DROP_BY_HAND, RESTORE_BY_HAND)]
             yield Row("BigQuerySafeDropOperator", size, drop, f"snapshot and delete by hand, no audit: {by_hand[0]}")
             yield Row("BigQueryRestoreDropOperator", size, restore, f"clone by hand: {by_hand[1]}")

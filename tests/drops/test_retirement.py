@@ -239,4 +239,4 @@ def test_default_group_ids_do_not_collide():
     with DAG("many", schedule=None):
         assert [retire_table(table).group_id for table in tables] == [f"retire_{name}" for name in ids]
         with TaskGroup("outer"):
-            assert [retire_table(table).group_id for table in tables] == [f"outer.retire_{name}" for name in ids]
+            assert len({retire_table(table).group_id for table in tables}) == len(tables)

@@ -122,6 +122,21 @@ def test_verdicts_are_summed_up_with_their_remedies_and_waivers(check, seed_link
 
 
 @pytest.mark.airflow
+def test_a_mapped_task_is_resolved_only_when_each_of_its_steps_is(check, seed_links, command, monkeypatch):
+    seed_links("p.d.a", "p.d.b", "p.d.c")
+    for table in "abc":
+        check("drop", targets=f"p.d.{table}")
+    waivers = command("verdicts", "--format", "json").json["steps"][0]["waivers_to_paste"]
+    assert len(waivers) == 2
+    monkeypatch.setenv("AIRFLOW_VAR_DATAPLEX_LINEAGE_WAIVERS", "\n".join(waivers))
+    check("drop", targets="p.d.b")
+    stopped = command("verdicts", "--format", "json").json["steps"][0]
+    assert (stopped["resolved"], stopped["targets"]) == (False, ["bigquery:p.d.a"])
+    check("drop", targets="p.d.a")
+    assert command("verdicts", "--format", "json").json["steps"][0]["resolved"]
+
+
+@pytest.mark.airflow
 def test_the_state_holds_no_sql_and_names_stay_text(check, seed_links, command):
     seed_links("p.d.a", "custom:<img src=x>")
     check("drop", sql="DROP TABLE p.d.a; DROP TABLE 'private-words'; EXECUTE IMMEDIATE (SELECT 'private-words')")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -18,9 +18,12 @@ from airflow_dataplex_lineage.impact.waivers import UNKNOWN_VERDICT, Waiver, nam
 from airflow_dataplex_lineage.settings import values
 from airflow_dataplex_lineage.state import open_state
 from airflow_dataplex_lineage.state.verdicts import VerdictLog
+from airflow_dataplex_lineage.verdicts.record import combined
 
 DEFAULT_PERIOD = "7d"
 _READ_SECONDS = 120
+
+_Key = tuple[str, str, str, bool, bool]
 
 
 class UsedWaiver(NamedTuple):
@@ -43,16 +46,16 @@ class StepVerdicts:
     allowed: bool
     """Whether the verdict let the step run. If not, and it went ahead, the guard only warned."""
     latest: dict[str, Any]
-    """The record of the last of them."""
+    """The last record. If several steps are still stopped, as in a mapped task, their last records combined."""
     count: int = 0
     last_seen: datetime = datetime.min.replace(tzinfo=UTC)
     waivers: Counter[UsedWaiver] = field(default_factory=Counter)
     is_resolved: bool = False
-    """The task was later allowed to run the same step."""
+    """Every step of the task that was stopped has been allowed since."""
 
     @property
     def remedies(self) -> Remedies:
-        """Those of the last time."""
+        """Those of :attr:`latest`."""
         return Remedies(**self.latest["remedies"])
 
 
@@ -83,8 +86,9 @@ def summarize(
     records, damaged = VerdictLog(storage).read(since.timestamp(), Deadline(_READ_SECONDS))
     counts = Counter(record.details for record in records)
     last_times = {record.details: record.at for record in records}
-    steps: dict[tuple[str, str, str, bool, bool], StepVerdicts] = {}
-    last_allowed: dict[object, datetime] = {}
+    steps: dict[_Key, StepVerdicts] = {}
+    # For each task: its steps that have not been allowed since they were stopped, each with its last record.
+    still_open: dict[tuple[str, str], dict[str, tuple[_Key, dict[str, Any]]]] = defaultdict(dict)
     for text in sorted(last_times, key=last_times.__getitem__):
         details = json.loads(text)
         if not includes_dag(details["dag_id"]):
@@ -95,10 +99,17 @@ def summarize(
         step.count += counts[text]
         for waiver in details["waivers"]:
             step.waivers[UsedWaiver(**waiver)] += counts[text]
+        of_task = still_open[key[:2]]
+        of_task.pop(details["step"], None)
         if step.allowed:
-            last_allowed[_what_it_removes(step)] = step.last_seen
-    for step in steps.values():
-        step.is_resolved = not step.allowed and last_allowed.get(_what_it_removes(step), since) > step.last_seen
+            of_task.pop("", None)  # An audit that named no target is answered by any that succeeds.
+        else:
+            of_task[details["step"]] = key, details
+    for key, step in steps.items():
+        of_task = still_open[key[:2]]
+        step.is_resolved = not (step.allowed or of_task)
+        if own := [details for its_key, details in reversed(of_task.values()) if its_key == key]:
+            step.latest = combined(own)
     ordered = sorted(steps.values(), key=lambda s: (s.allowed, s.is_resolved, s.dag_id, s.task_id, s.verdict))
     notes = [f"{damaged:,} of the log's files are damaged, so some verdicts are not counted."] if damaged else []
     return VerdictSummary(storage.where, since, ordered, notes)
@@ -122,8 +133,3 @@ def waiver_notes(connection: Connection, summary: VerdictSummary) -> list[str]:
     ]
     lists = {"Expired waivers, which can be deleted": expired, "Waivers that matched nothing in this period": unused}
     return [*loaded.problems, *(f"{title}: {name_some(entries)}." for title, entries in lists.items() if entries)]
-
-
-def _what_it_removes(step: StepVerdicts) -> object:
-    """A mapped task may be cleared for one table and stopped for another, so the targets must be the same."""
-    return step.dag_id, step.task_id, frozenset(step.latest["targets"])

@@ -2,6 +2,7 @@
 
 import fnmatch
 import json
+import random
 import time
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
@@ -43,6 +44,31 @@ def test_the_printed_waivers_clear_just_that_step(lineage_emulator, command, var
     other = command("impact", "p.d.z")
     assert other.status == 1
     assert "but another target: bigquery:p.d.b on bigquery:p.d.a" in other.out
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_the_printed_waivers_always_suffice(lineage_emulator, command, variable, seed):
+    chance = random.Random(seed)
+    tables = [f"p.d.t{number}{chance.choice(['', '', '__dbt_tmp'])}" for number in range(8)]
+    lineage_emulator.add_links([chance.sample(tables, 2) for _ in range(12)])
+    words = [*chance.sample(tables, chance.randint(1, 3)), "--ignore", chance.choice(tables)]
+    words[:0] = chance.choice([[], [], ["--column", "id"], ["p.d.never_seen"]])
+    variable(pasted(command("impact", *words).out))
+    assert command("impact", *words).status == 0
+
+
+@pytest.mark.parametrize("target", ["bigquery:shop.raw", "shop.raw.events_*"])
+def test_one_paste_covers_a_missing_role_and_a_view_for_many_tables(bigquery, command, variable, target):
+    for day in ("20200101", "20200102"):
+        bigquery.table(f"shop.raw.events_{day}")
+    bigquery.view("shop.mart.first", "SELECT id FROM shop.raw.events_20200101")
+    bigquery.deny("shop", "jobs.listAll")
+    stopped = command("impact", target).out
+    assert "Close the gap" in stopped and "roles/bigquery.resourceViewer" in stopped.partition("Remedies")[2]
+    assert pasted(stopped).count("accept: unknown") == 1
+    variable(pasted(stopped))
+    assert command("impact", target).status == 0
+    assert command("impact", "shop.mart.first").status == 3
 
 
 NAMES = st.text(st.sampled_from("ab*?[]!\\\"'#:{},- \n\t\x85\u202e\u2028é表😀"), min_size=1, max_size=8)

@@ -8,6 +8,7 @@ TOPICS = (
     "audit",
     "warehouse",
     "dags",
+    "history",
     "guard",
     "sql",
     "projects",

@@ -36,7 +36,7 @@ def history(folder, now, project="shop", days=20):
     """Return a place's jobs as one audit at the time ``now`` sees them."""
     connection = Connection(Settings.resolve())
     storage = open_storage(folder, connection, setting="state")
-    found = JobHistory(BigQueryApi(connection), storage, Deadline(120), now, days).groups(Place(project, "us"), "")
+    found = JobHistory(BigQueryApi(connection), storage, Deadline(120), now, days).groups(Place(project, "us"), [""])
     groups = (group for group in merged(found) if "airflow-dataplex-lineage" not in group.marks)
     return sorted((*group[:9], sorted(group.runs())) for group in groups)
 
@@ -62,7 +62,7 @@ def test_a_repeated_audit_runs_two_queries_and_reads_only_the_latest_days(shop, 
     again = impact(*options, target="shop.raw.t1")
     assert (again["consumers"], len(again["consumers"])) == (first["consumers"], 5)
     assert len(shop.jobs.billing.scanned) == 2
-    assert sum(shop.jobs.billing.scanned) < whole_window / 50
+    assert sum(shop.jobs.billing.scanned) < whole_window / 50  # A day and a half of 99, at most.
     assert [again["searched"][source]["bytes billed"] for source in ("views", "jobs")] == [MINIMUM, MINIMUM]
 
 

@@ -98,7 +98,7 @@ class JobSearch:
 
     def _read(self, selection: Selection, regions: list[str], found: Findings) -> dict[Place, list[JobGroup]]:
         """Return the jobs of each project that is searched."""
-        listed, pattern = self._settings.projects, selection.pattern()
+        listed, words = self._settings.projects, selection.words()
         # Whoever lists the projects of a table's readers easily forgets its own, where most of them are.
         own = self._catalog.target_projects
         subscribers = {link.linked.project: link for link in selection.wanted.links}
@@ -106,7 +106,7 @@ class JobSearch:
         places = [Place(project, region) for project in sorted(projects) for region in regions]
         self._searched.update(places)
         jobs: dict[Place, list[JobGroup]] = defaultdict(list)
-        for place, groups in each(lambda at: self._history.groups(at, pattern, () if listed else own), places).items():
+        for place, groups in each(lambda at: self._history.groups(at, words, () if listed else own), places).items():
             if not isinstance(groups, ServiceError):
                 jobs |= {Place(project, place.region): [] for project in ([place.project] if listed else own)}
                 for group in groups:
@@ -121,12 +121,12 @@ class JobSearch:
 
     def _add_sql(self, jobs: dict[Place, list[JobGroup]], selection: Selection, found: Findings) -> None:
         """Where the SQL matters, replace a project's part of the organisation's history with the project's own."""
-        pattern = selection.pattern()
+        words = selection.words()
         chosen = self._projects_with_sql(jobs, selection)
         if len(chosen) > _MOST_PROJECTS and selection.by_sql:
             reason = f"Jobs ran in {len(chosen):,} projects, and the SQL of only {_MOST_PROJECTS} was read."
             found.gaps.append(Gap(reason, "List the projects that matter in projects."))
-        for place, groups in each(lambda at: self._history.groups(at, pattern), chosen[:_MOST_PROJECTS]).items():
+        for place, groups in each(lambda at: self._history.groups(at, words), chosen[:_MOST_PROJECTS]).items():
             if not isinstance(groups, ServiceError):
                 jobs[place] = groups
             elif groups.transient or self._may_hide_a_reader(jobs[place], selection):

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import functools
-import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 from airflow_dataplex_lineage.evidence.jobs.history.groups import COMPLETE, JobGroup, fqn_of, word_hash, words_in
 from airflow_dataplex_lineage.evidence.jobs.readers import DML
-from airflow_dataplex_lineage.names import BigQueryName, covers, shard_family
+from airflow_dataplex_lineage.names import BigQueryName, bigquery_name, covers, shard_family
 from airflow_dataplex_lineage.warehouses.bigquery.matching import Match, Wanted
 
 
@@ -85,12 +84,12 @@ class Selection:
         words = (word for source in self.views_over(group).values() for word in words_in(source.partition(".")[2]))
         return all(word_hash(word) in group.words for word in words)
 
-    def pattern(self) -> str:
-        """Return a regular expression that matches every line of the summary that :meth:`concerns` could accept."""
+    def words(self) -> set[str]:
+        """Return pieces of text of which each line of the summary that matters holds at least one, in lower case."""
         names = [*self.wanted.names.values(), *(base for under in self.bases.values() for base in under)]
-        words = {max(words_in(str(name.table)), key=len, default="") for name in names}
-        stems = (word.rstrip("0123456789") for word in words)  # The newer tables of a dated family matter too.
-        return "|".join(sorted({*map(re.escape, stems), *self._by_hash, "[*]", r"\t(copy|extract)\t"}))
+        names += filter(None, map(bigquery_name, self.families))  # The newer tables of a dated family matter too.
+        words = (max(words_in(str(name.table)), key=len, default="") for name in names)
+        return {*words, *self._by_hash, "*", "\tcopy\t", "\textract\t"}
 
     def _match_sources(self, sources: str) -> dict[str, Match]:
         matches = (match for source in sources.split(",") for match in self.wanted.match(fqn_of(source) or ""))

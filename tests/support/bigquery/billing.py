@@ -47,14 +47,17 @@ class Billing:
         return self._last[1]
 
     def _measure(self, query):
+        return sum(
+            self._measure_view(query, view) for view in {v[0]: v for v in _JOBS_VIEW.finditer(query["query"])}.values()
+        )
+
+    def _measure_view(self, query, view):
         sql = query["query"]
-        view = _JOBS_VIEW.search(sql)
-        if not view:
-            return 0
         where = f"location = '{view[2]}'" + (
             "" if view[3].endswith("ORGANIZATION") else f" AND project_id = '{view[1]}'"
         )
         columns = [name for name in JOB_COLUMNS if re.search(rf"\b{name}\b|SELECT \*", sql)]
+        columns = [name for name in columns if name != "query" or not view[3].endswith("ORGANIZATION")]
         sizes = " + ".join(f"coalesce(sum({_BYTES[name]}), 0)" for name in columns) or "0"
         self._engine.information_schema.write_jobs()
         total = f"SELECT {sizes} FROM job_history WHERE {where} AND ({_days(query)})"

@@ -53,7 +53,7 @@ class Scan(NamedTuple):
     first: int
     end: int
     """The days that it covers, counted from the epoch. ``end`` is not included."""
-    groups: dict[Place, list[JobGroup]]
+    lines: dict[Place, list[str]]
     clock: int
     """BigQuery's own time."""
 
@@ -74,19 +74,21 @@ class HistoryQueries:
         parameters: dict[str, Parameter] = {"varying": VARYING, "pattern": pattern or ""}
         fetch = functools.partial(self._api.rows, purpose="jobs", most=MOST_GROUPS)
         for part, rows in self._in_slices(fetch, sql, places[0], days, parameters):
-            groups: dict[Place, list[JobGroup]] = {place: [] for place in places}
+            lines: dict[Place, list[str]] = {place: [] for place in places}
             clock = None
             try:
                 for number, line in rows:
                     if line.startswith(CLOCK):
                         clock = int(line.removeprefix(CLOCK))
+                    elif line.count("\t") == len(JobGroup._fields) - 1:
+                        lines[places[number]].append(line)
                     else:
-                        groups[places[number]].append(JobGroup.read(line))
+                        raise ValueError("one of its lines is incomplete")
                 if clock is None:
                     raise ValueError("its line with the time is missing")
             except (ValueError, TypeError, AttributeError, LookupError) as error:
                 raise ServiceError(f"BigQuery's job history cannot be read: {error}.", "Try again later.") from error
-            yield Scan(part[0], part[-1] + 1, groups, clock)
+            yield Scan(part[0], part[-1] + 1, lines, clock)
 
     def estimate(self, place: Place, days: Sequence[int]) -> int:
         """Return the bytes that BigQuery expects a :meth:`scan` to read."""

@@ -36,11 +36,19 @@ _FILE = re.compile(r"days-(\d+)-(\d+)\.tsv\.gz")
 
 
 class Part(NamedTuple):
-    """Groups, of which only the jobs from day ``first`` until before day ``end`` count. Days count from the epoch."""
+    """Lines of the summary, of which only the jobs from day ``first`` until before day ``end`` count.
+
+    Days count from the epoch. The lines stay text, because an audit needs few of them.
+    """
 
     first: int
     end: int
-    groups: list[JobGroup]
+    lines: list[str]
+
+    def groups(self, since: int = 0) -> Iterator[JobGroup]:
+        """Yield the jobs that count, from the time ``since`` on."""
+        start, end = max(since, self.first * DAY), self.end * DAY
+        return filter(None, (JobGroup.read(line).between(start, end) for line in self.lines))
 
 
 class SummaryStore:
@@ -58,16 +66,15 @@ class SummaryStore:
         while usable := [(start, end) for start, end in ranges if start <= first < end]:
             start, end = max(usable, key=lambda days: days[::-1])
             ranges.remove((start, end))
-            if (groups := self._read(start, end)) is not None:
-                parts.append(Part(first, end, groups))
+            if (lines := self._read(start, end)) is not None:
+                parts.append(Part(first, end, lines))
                 first = end
         return parts
 
     def save(self, part: Part) -> None:
         """Store days that can no longer change."""
         name = self._name(part.first, part.end)
-        groups = (group.between(part.first * DAY, part.end * DAY) for group in part.groups)
-        content = "\n".join([name, *(group.line for group in groups if group)])
+        content = "\n".join([name, *(group.line for group in part.groups())])
         with self._tolerating("save"):
             self._storage.write(name, gzip.compress(content.encode(), 1), self._limit())
 
@@ -82,8 +89,8 @@ class SummaryStore:
         for start, end in sorted(ranges):
             first, reach = start if start > reach else first, max(reach, end)
         if parts := self.load(first, today):
-            inside = (group.between(part.first * DAY, part.end * DAY) for part in parts for group in part.groups)
-            whole = Part(first, parts[-1].end, list(merged(filter(None, inside))))
+            groups = merged(group for part in parts for group in part.groups())
+            whole = Part(first, parts[-1].end, [group.line for group in groups])
             self.save(whole)
             if whole[:2] in self._ranges():
                 for start, end in ranges:
@@ -143,16 +150,16 @@ class SummaryStore:
                 time.sleep(pause := min(pause * 1.5, 1.0))
         return False
 
-    def _read(self, first: int, end: int) -> list[JobGroup] | None:
+    def _read(self, first: int, end: int) -> list[str] | None:
         name = self._name(first, end)
         with self._tolerating("read"):
             if (data := self._storage.read(name, self._limit())) is None:
                 return None
             # The checksum of gzip finds damage, and the first line finds a file that is in the wrong place.
-            with contextlib.suppress(OSError, EOFError, zlib.error, ValueError, TypeError):
+            with contextlib.suppress(OSError, EOFError, zlib.error, ValueError):
                 own_name, *lines = gzip.decompress(data).decode().split("\n")
                 if own_name == name:
-                    return [JobGroup.read(line) for line in lines]
+                    return lines
             log.warning("%s/%s is damaged, so its days are read from BigQuery again.", self._storage.where, name)
             self._delete(name)
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from urllib.parse import quote
@@ -34,6 +35,8 @@ _LONGEST_JOB = 3 * DAY
 _FEW_DAYS = 4
 #: The SQL of up to this many jobs is fetched from the jobs API, which is free.
 FEW_TEXTS = 200
+# Looking for more words than this in every line takes longer than parsing every line.
+_FEW_WORDS = 20
 _FOLDER = "job-history"
 
 
@@ -48,26 +51,27 @@ class JobHistory:
         self._since = to_millis(now - timedelta(days=days))
         self._today = self._now // DAY
         self._queries = HistoryQueries(api, deadline)
-        self._known: dict[Place, list[JobGroup] | ServiceError] = {}
+        self._known: dict[Place, list[Part] | ServiceError] = {}
         self._stored: dict[Place, list[Part]] = {}
         self._texts: dict[tuple[str, str], str] = {}
         self.copies = CopyJobs(api, deadline, to_datetime(self._since))
 
-    def groups(self, place: Place, pattern: str, beside: Collection[str] = ()) -> list[JobGroup]:
+    def groups(self, place: Place, words: Collection[str], beside: Collection[str] = ()) -> list[JobGroup]:
         """Return the jobs of a project or an organisation, up to this moment. Raises ``ServiceError``.
 
-        :param pattern: Matches every line that the caller needs. It is used only if the whole would be too large.
+        :param words: In lower case. Every line that the caller needs holds one of them. Other lines may be left out,
+            but for one of each kind for every project, which shows that the project has such jobs.
         :param beside: Projects that may be asked for next. Any that have a summary are updated by the same query.
         """
         if place not in self._known:
             try:
                 if not self._read_whole(place, [Place(project, place.region) for project in beside]):
-                    return self._read_matching(place, pattern)
+                    return self._read_matching(place, words)
             except ServiceError as error:
                 self._known[place] = error
         if isinstance(found := self._known[place], ServiceError):
             raise found
-        return found
+        return [group for part in found for group in _holding(part, words).groups(self._since)]
 
     def failure(self, place: Place) -> str:
         """Return why a place's history could not be read, or an empty text."""
@@ -115,46 +119,43 @@ class JobHistory:
             return False
         return True
 
-    def _read_matching(self, place: Place, pattern: str) -> list[JobGroup]:
+    def _read_matching(self, place: Place, words: Collection[str]) -> list[JobGroup]:
+        pattern = "|".join(re.sub(r"[^\w\t]", r"[\g<0>]", word) for word in sorted(words))
         scans = self._queries.scan([place], self._days_from(self._since // DAY), pattern)
-        parts = [Part(scan.first, scan.end, self.copies.looked_up(place, scan.groups[place])) for scan in scans]
-        return self._in_window(parts)
+        parts = (self._with_copies(place, Part(scan.first, scan.end, scan.lines[place])) for scan in scans)
+        return [group for part in parts for group in part.groups(self._since)]
 
     def _update(self, places: Sequence[Place]) -> None:
         """Query the days that are not stored, and store those of them that can no longer change."""
         firsts = {place: self._first_missing_day(place) for place in places}
-        parts = {place: [self._with_copies(place, part) for part in self._stored[place]] for place in places}
+        parts: dict[Place, list[Part]] = {place: [] for place in places}
+        for place in places:
+            for stored in self._stored[place]:
+                parts[place].append(self._with_copies(place, stored))
+                if parts[place][-1] != stored:  # It holds copies that an earlier audit could not look up.
+                    self._store(place).save(parts[place][-1])
         for scan in self._queries.scan(places, self._days_from(min(firsts.values()))):
             for place in places:
-                part = Part(max(scan.first, firsts[place]), scan.end, self.copies.looked_up(place, scan.groups[place]))
+                part = self._with_copies(place, Part(max(scan.first, firsts[place]), scan.end, scan.lines[place]))
                 parts[place].append(part)
                 if (end := min(part.end, self._first_open_day(scan, part))) > part.first:
                     self._store(place).save(part._replace(end=end))
                     self._store(place).tidy(self._today)
                     expire(self._state, _FOLDER, timedelta(days=KEPT_DAYS))
-        self._known |= {place: self._in_window(parts[place]) for place in places}
+        self._known |= parts
 
     def _with_copies(self, place: Place, part: Part) -> Part:
-        """Look up any stored copies and exports that an earlier audit could not, and store what is learnt."""
-        completed = part._replace(groups=self.copies.looked_up(place, part.groups))
-        if completed.groups != part.groups:
-            self._store(place).save(completed)
-        return completed
+        """Look up the copies and exports whose sources are not known yet."""
+        transfers = (line for line in part.lines if "\tCOPY\t" in line or "\tEXTRACT\t" in line)
+        if not any(self.copies.is_unread(JobGroup.read(line)) for line in transfers):
+            return part
+        return part._replace(lines=[group.line for group in self.copies.looked_up(place, list(part.groups()))])
 
     def _first_open_day(self, scan: Scan, part: Part) -> int:
         now = min(self._now, scan.clock)  # A clock that is ahead must not close a day too early.
-        unfinished = [
-            run.last
-            for group in part.groups
-            if group.coverage == UNFINISHED
-            for run in group.runs()
-            if run.last > now - _LONGEST_JOB
-        ]
+        groups = (JobGroup.read(line) for line in part.lines if f"\t{UNFINISHED}\t" in line)
+        unfinished = (run.last for group in groups for run in group.runs() if run.last > now - _LONGEST_JOB)
         return min([now - SETTLING_TIME, *unfinished]) // DAY
-
-    def _in_window(self, parts: Sequence[Part]) -> list[JobGroup]:
-        limits = [(part, max(self._since, part.first * DAY), part.end * DAY) for part in parts]
-        return [inside for part, start, end in limits for group in part.groups if (inside := group.between(start, end))]
 
     def _first_missing_day(self, place: Place) -> int:
         if place not in self._stored:
@@ -173,3 +174,18 @@ class JobHistory:
         if url := emulator_url():
             name += f"-emulated-{hashlib.sha256(url.encode()).hexdigest()[:8]}"
         return SummaryStore(self._state, f"{_FOLDER}/{place.region}/{quote(name, safe='')}", self._deadline)
+
+
+def _holding(part: Part, words: Collection[str]) -> Part:
+    """Keep the lines that hold one of the words, and the latest of each project, job type and coverage."""
+    if len(words) > _FEW_WORDS:
+        return part
+    lowered = [line.lower() for line in part.lines]
+    kept = {number for word in words for number, line in enumerate(lowered) if word in line}
+    latest: dict[tuple[str, str, str], tuple[str, int]] = {}
+    for number, line in enumerate(part.lines):
+        project, _, job_type, _, _, coverage, _ = line.split("\t", 6)
+        kind, entry = (project, job_type, coverage), (line.rsplit("\t", 2)[1], number)
+        latest[kind] = max(entry, latest.get(kind, entry))
+    kept.update(number for _, number in latest.values())
+    return part._replace(lines=[part.lines[number] for number in sorted(kept)])

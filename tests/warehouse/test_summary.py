@@ -20,6 +20,7 @@ from airflow_dataplex_lineage.evidence.jobs.history.groups import merged
 from airflow_dataplex_lineage.settings import Settings
 from airflow_dataplex_lineage.storage import open_storage
 from tests.support.bigquery.billing import MINIMUM
+from tests.support.gcs import gcs  # noqa: F401
 from tests.warehouse.conftest import outcome
 
 SELECT = "SELECT id FROM shop.raw.orders"
@@ -111,6 +112,20 @@ def test_state_that_cannot_be_used_only_costs_a_full_scan(shop, impact, monkeypa
     shop.job(SELECT, days_ago=9)
     report = impact()
     assert (outcome(report), report["gaps"]) == (("blocked", [READER]), [])
+
+
+def test_a_file_that_has_lost_a_line_is_read_again(shop, impact, state):
+    shop.job(SELECT, days_ago=9)
+    impact()
+    (file,) = state.rglob("*.gz")
+    file.write_bytes(gzip.compress(gzip.decompress(file.read_bytes()).splitlines(keepends=True)[0]))
+    assert outcome(impact()) == ("blocked", [READER])
+
+
+def test_the_summary_can_be_kept_in_a_bucket(shop, gcs, impact, monkeypatch):  # noqa: F811
+    monkeypatch.setenv("AIRFLOW__DATAPLEX_LINEAGE__STATE", "gs://test-bucket/state")
+    shop.job(SELECT, days_ago=9)
+    assert (outcome(impact()), outcome(impact()), long_scans(shop)) == (("blocked", [READER]), ("blocked", [READER]), 1)
 
 
 def test_a_clock_that_is_ahead_closes_no_day_early(shop, state):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import gzip
+import hashlib
 import logging
 import re
 import threading
@@ -74,9 +75,9 @@ class SummaryStore:
     def save(self, part: Part) -> None:
         """Store days that can no longer change."""
         name = self._name(part.first, part.end)
-        content = "\n".join([name, *(group.line for group in part.groups())])
+        body = "".join(f"{group.line}\n" for group in part.groups()).encode()
         with self._tolerating("save"):
-            self._storage.write(name, gzip.compress(content.encode(), 1), self._limit())
+            self._storage.write(name, gzip.compress(_header(name, body) + b"\n" + body, 1), self._limit())
 
     def tidy(self, today: int) -> None:
         """Once there are many files, join them into one, and leave out the days that BigQuery itself has forgotten."""
@@ -155,11 +156,10 @@ class SummaryStore:
         with self._tolerating("read"):
             if (data := self._storage.read(name, self._limit())) is None:
                 return None
-            # The checksum of gzip finds damage, and the first line finds a file that is in the wrong place.
             with contextlib.suppress(OSError, EOFError, zlib.error, ValueError):
-                own_name, *lines = gzip.decompress(data).decode().split("\n")
-                if own_name == name:
-                    return lines
+                header, _, body = gzip.decompress(data).partition(b"\n")
+                if header == _header(name, body):
+                    return body.decode().split("\n")[:-1]
             log.warning("%s/%s is damaged, so its days are read from BigQuery again.", self._storage.where, name)
             self._delete(name)
         return None
@@ -192,3 +192,8 @@ class SummaryStore:
             yield
         except ServiceError as error:
             log.warning("Could not %s the summary of job history, so audits will cost more: %s", verb, error)
+
+
+def _header(name: str, body: bytes) -> bytes:
+    """Return a file's first line, which shows if the file has been changed, or put in another's place."""
+    return f"{name} {hashlib.sha256(body).hexdigest()}".encode()

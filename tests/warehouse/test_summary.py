@@ -128,6 +128,13 @@ def test_the_summary_can_be_kept_in_a_bucket(shop, gcs, impact, monkeypatch):  #
     assert (outcome(impact()), outcome(impact()), long_scans(shop)) == (("blocked", [READER]), ("blocked", [READER]), 1)
 
 
+@either_scope
+def test_the_summary_does_not_answer_for_an_account_that_may_not_read_job_history(shop, impact, options):
+    assert impact(*options)["verdict"] == "clear"
+    shop.fail("INFORMATION_SCHEMA.JOBS", "accessDenied")
+    assert impact(*options)["verdict"] == "unknown"
+
+
 def test_a_clock_that_is_ahead_closes_no_day_early(shop, state):
     history(state, datetime.now(UTC) + timedelta(days=2))
     shop.job(SELECT, project="shop")

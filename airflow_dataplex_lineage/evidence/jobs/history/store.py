@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import gzip
 import hashlib
+import io
 import logging
 import re
 import threading
@@ -159,7 +160,7 @@ class SummaryStore:
             with contextlib.suppress(OSError, EOFError, zlib.error, ValueError):
                 header, _, body = gzip.decompress(data).partition(b"\n")
                 if header == _header(name, body):
-                    return body.decode().split("\n")[:-1]
+                    return [line.decode()[:-1] for line in io.BytesIO(body)]
             log.warning("%s/%s is damaged, so its days are read from BigQuery again.", self._storage.where, name)
             self._delete(name)
         return None

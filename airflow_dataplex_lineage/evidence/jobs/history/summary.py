@@ -180,12 +180,14 @@ def _holding(part: Part, words: Collection[str]) -> Part:
     """Keep the lines that hold one of the words, and the latest of each project, job type and coverage."""
     if len(words) > _FEW_WORDS:
         return part
-    lowered = [line.lower() for line in part.lines]
-    kept = {number for word in words for number, line in enumerate(lowered) if word in line}
+    kept = set()
     latest: dict[tuple[str, str, str], tuple[str, int]] = {}
     for number, line in enumerate(part.lines):
-        project, _, job_type, _, _, coverage, _ = line.split("\t", 6)
-        kind, entry = (project, job_type, coverage), (line.rsplit("\t", 2)[1], number)
+        head, last, _ = line.rsplit("\t", 2)  # Most of a line is its hours.
+        if any(map(head.lower().__contains__, words)):
+            kept.add(number)
+        project, _, job_type, _, _, coverage, _ = head.split("\t", 6)
+        kind, entry = (project, job_type, coverage), (last, number)
         latest[kind] = max(entry, latest.get(kind, entry))
     kept.update(number for _, number in latest.values())
     return part._replace(lines=[part.lines[number] for number in sorted(kept)])

@@ -132,7 +132,9 @@ class Jobs:
         resource = self._resources.get((project, job_id))
         if not resource:
             self.engine.catalog.require(project, "jobs.get")
-            resource = self._seeded.get((project, job_id))
+            resource = self._seeded.get((project, job_id)) or next(
+                iter(self._select("project_id = ? AND job_id = ?", [project, job_id])), None
+            )
         # Outside the two multi-regions, a job is found only with its location.
         if not resource or resource["jobReference"]["location"].lower() not in (
             [location.lower()] if location else ["us", "eu"]
@@ -148,10 +150,13 @@ class Jobs:
         where += f" AND location = '{region}'" if region else ""
         values = [project, int(query.get("minCreationTime", 0)), int(query.get("maxCreationTime", 2**62))]
         order = f"ORDER BY creation_time DESC, job_id LIMIT {size} OFFSET {start}"
+        return self._select(f"{where} {order}", [*values, query.get("parentJobId")])
+
+    def _select(self, where, values):
         self.engine.information_schema.write_jobs()
         columns = [*JOB_COLUMNS, "location", "configuration"]
-        sql = f"SELECT {', '.join(columns)} FROM job_history WHERE {where} {order}"
-        rows = self.engine.db.execute(sql, [*values, query.get("parentJobId")]).fetchall()
+        sql = f"SELECT {', '.join(columns)} FROM job_history WHERE {where}"
+        rows = self.engine.db.execute(sql, values).fetchall()
         return [_resource(dict(zip(columns, row, strict=True))) for row in rows]
 
     def _record_run(self, statement, job_id, kind, **details):

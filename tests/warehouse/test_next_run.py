@@ -217,16 +217,17 @@ def test_an_hourly_insert_blocks_only_the_columns_that_it_names(shop, impact):
     assert [impact("--column", column)["verdict"] for column in ("id", "email")] == ["blocked", "clear"]
 
 
+@pytest.mark.slow
 @pytest.mark.airflow
 def test_a_guarded_task_does_not_delete_files_under_an_external_table(shop, gcs, airflow):  # noqa: F811
     gcs.buckets["test-bucket"]["orders/a.parquet"] = b"1"
     shop.external_table("test-project.lake.orders", "gs://test-bucket/orders/*")
     airflow.run_dags("""
 from airflow.providers.google.cloud.operators.gcs import GCSDeleteObjectsOperator
-from airflow_dataplex_lineage.compat import DAG
+from airflow.providers.common.compat.sdk import DAG
 from airflow_dataplex_lineage.guard import guarded
 
-with DAG("tidy", schedule=None):
+with DAG("tidy", schedule=None) as dag:
     guarded(GCSDeleteObjectsOperator(task_id="delete", bucket_name="test-bucket", prefix="orders/"))
 """)
     assert (airflow.run_state("tidy"), list(gcs.buckets["test-bucket"])) == ("failed", ["orders/a.parquet"])

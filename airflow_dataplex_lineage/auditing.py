@@ -14,6 +14,7 @@ from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.findings import Gap
 from airflow_dataplex_lineage.impact.audit import audit
 from airflow_dataplex_lineage.impact.project_review import File, add_project
+from airflow_dataplex_lineage.impact.replacements import compare_script, replaced_by
 from airflow_dataplex_lineage.impact.request import AuditRequest
 from airflow_dataplex_lineage.impact.result import Impact
 from airflow_dataplex_lineage.names import BigQueryName, Target, bigquery_name, parse_targets
@@ -68,7 +69,7 @@ def run_audit(
                 add_project(request, warehouses, "dbt" if dbt else "dataform", project, base)
         except ServiceError as error:
             request.gaps.append(Gap.from_error(error))
-        if not project and request.is_empty:
+        if request.is_empty and not (project or request.compared):
             request.notes.append("The SQL destroys nothing.")
         return run_request(request, warehouses)
 
@@ -122,14 +123,24 @@ def _add_script(
     warehouse = database or warehouses.named("bigquery")
     script = warehouse.read_script(text, scope)
     request.add_script(script)
-    # A name that is gone is harmless. But SQL that names no project may run in another, where the name does exist.
-    if not any(f"{project}{mark}" in text for mark in (".", "`.", ":")):
-        names = (bigquery_name(change.target) for change in script.changes if change.breaking)
-        datasets = {BigQueryName(*name[:2]).fqn: name for name in names if name and name.project == project}
-        request.gaps += [
-            Gap(
-                f"Project {project} has no dataset {datasets[dataset].dataset}, so the SQL may be meant for another.",
-                "Write the project in the SQL's names.",
-            )
-            for dataset in sorted(warehouse.missing(datasets) if datasets else ())
-        ]
+    for replacement in compare_script(text, script, scope, warehouse, replaced_by(script)):
+        request.add_replacement(replacement)
+        if replacement.after is not None and not replacement.differences:
+            request.notes.append(f"The replacement of {replacement.name} loses no column.")
+    request.gaps += wrong_project_gaps(text, script.changes, warehouse)
+
+
+def wrong_project_gaps(text: str, changes: Iterable[sql_reader.Change], warehouse: Warehouse) -> list[Gap]:
+    """A name that is gone is harmless. But SQL that names no project may run in another, where the name does exist."""
+    project = warehouse.settings.project_id
+    if any(f"{project}{mark}" in text for mark in (".", "`.", ":")):
+        return []
+    names = (bigquery_name(change.target) for change in changes if change.breaking)
+    datasets = {BigQueryName(*name[:2]).fqn: name for name in names if name and name.project == project}
+    return [
+        Gap(
+            f"Project {project} has no dataset {datasets[dataset].dataset}, so the SQL may be meant for another.",
+            "Write the project in the SQL's names.",
+        )
+        for dataset in sorted(warehouse.missing(datasets) if datasets else ())
+    ]

@@ -29,6 +29,7 @@ from airflow_dataplex_lineage.api.google_clients import TRANSIENT_STATUSES, call
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.names import BigQueryName, bigquery_name, covers
 from airflow_dataplex_lineage.settings import missing_setting, values
+from airflow_dataplex_lineage.sql import Column, columns_from_bigquery
 
 T = TypeVar("T")
 
@@ -180,8 +181,8 @@ class BigQueryApi:
         *,
         location: str | None = None,
         configuration: Mapping[str, Any] | None = None,
-    ) -> list[str]:
-        """Return the columns that a query would give, as dotted paths in lower case. A dry run costs nothing.
+    ) -> tuple[Column, ...]:
+        """Return the columns that a query would give. A dry run costs nothing.
 
         :param scope: The project that runs it, its default dataset, and that dataset's project.
         :param configuration: The job's own ``query`` configuration, for its parameters, dialect and external tables.
@@ -202,7 +203,7 @@ class BigQueryApi:
         )
         if not job.schema:
             raise ServiceError("BigQuery's dry run gave no columns.", "Name the columns that go away in targets=.")
-        return list(resources.column_paths(job.schema))
+        return columns_from_bigquery(field.to_api_repr() for field in job.schema)
 
     def estimate(
         self, sql: str, location: str, deadline: Deadline, *, doing: str, remedy: str, parameters: Parameters

@@ -10,7 +10,7 @@ from pathlib import Path
 from airflow_dataplex_lineage.cli.options import Exit
 from airflow_dataplex_lineage.cli.output import github_annotation
 from airflow_dataplex_lineage.errors import InputError
-from airflow_dataplex_lineage.lint.findings import IMPORT_ERROR, Finding, LintResult
+from airflow_dataplex_lineage.lint.findings import IMPORT_ERROR, OUT_OF_REACH, Finding, LintResult
 from airflow_dataplex_lineage.scratch_airflow import call_in_scratch_airflow
 
 
@@ -33,7 +33,8 @@ def run(args: argparse.Namespace) -> Exit:
 
 def _lint_in_scratch_airflow(paths: list[str]) -> LintResult:
     answer = call_in_scratch_airflow("airflow_dataplex_lineage.guard:lint", *paths)
-    return LintResult(*([Finding(_short(file), *rest) for file, *rest in rows] for rows in answer))
+    findings, notes = ([Finding(_short(file), *rest) for file, *rest in rows] for rows in answer[:2])
+    return LintResult(findings, notes, *answer[2:])
 
 
 def _short(file: str) -> str:
@@ -45,14 +46,17 @@ def _text(result: LintResult) -> Iterator[str]:
     from airflow_dataplex_lineage.report.wording import plain
 
     yield from (plain(repr(finding)) for finding in sorted(result.findings + result.notes))
-    yield f"{len(result.findings):,} to correct, {len(result.notes):,} undecided"
+    unseen = sum(note.rule == OUT_OF_REACH for note in result.notes)
+    yield f"{result.covered:,} of {result.tasks:,} tasks are guarded at run time, and {unseen:,} are out of reach"
+    yield f"{len(result.findings):,} to correct, {len(result.notes) - unseen:,} undecided"
 
 
 def _json(result: LintResult) -> Iterator[str]:
     lists = {
-        key: [{**row._asdict(), "message": row.sentence} for row in rows] for key, rows in result._asdict().items()
+        key: [{**row._asdict(), "message": row.sentence} for row in rows]
+        for key, rows in (("findings", result.findings), ("notes", result.notes))
     }
-    yield json.dumps({"format": 1, **lists}, indent=2)
+    yield json.dumps({"format": 1, **lists, "tasks": result.tasks, "covered": result.covered}, indent=2)
 
 
 def _github(result: LintResult) -> Iterator[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from airflow_dataplex_lineage.doctor import arrival, checks, probe, waivers
+from airflow_dataplex_lineage.doctor import arrival, checks, guard, probe, waivers
 from airflow_dataplex_lineage.doctor.finding import FAILED, OK, WARNING, Finding
 from airflow_dataplex_lineage.errors import InputError
 
@@ -27,6 +27,7 @@ def examine(connect: Callable[[], Connection], *, write_probe: bool = False, wai
         yield checks.settings(connection.settings)
         yield from waivers.waivers(connection)
         yield from checks.transport()
+        yield guard.arming(connection.settings)
         yield from arrival.operators_switched_off()
         yield (credentials := checks.credentials(connection))
         if credentials.status != FAILED:

@@ -6,17 +6,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from airflow_dataplex_lineage.guard.acts import register
     from airflow_dataplex_lineage.guard.explicit import guarded
+    from airflow_dataplex_lineage.guard.readers.operators import register
     from airflow_dataplex_lineage.impact.waivers import Waiver
-    from airflow_dataplex_lineage.lint.rules import lint
+    from airflow_dataplex_lineage.lint.linter import lint
     from airflow_dataplex_lineage.retirement import retire_table
 
 _MODULES = {
     "Waiver": "impact.waivers",
     "guarded": "guard.explicit",
-    "lint": "lint.rules",
-    "register": "guard.acts",
+    "lint": "lint.linter",
+    "register": "guard.readers.operators",
     "retire_table": "retirement",
 }
 __all__ = ["Waiver", "guarded", "lint", "register", "retire_table"]

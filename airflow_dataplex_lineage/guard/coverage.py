@@ -1,44 +1,35 @@
-"""Which of a DAG's tasks the cluster policy guards."""
+"""Which DAGs the cluster policy guards, and how."""
 
 from __future__ import annotations
 
 import fnmatch
 import functools
+import logging
 from collections.abc import Callable
 from typing import Any
 
-from airflow_dataplex_lineage.guard.acts import deletes_files, reader_of
-from airflow_dataplex_lineage.guard.attach import Guard, attach, guard_of, log
+from airflow_dataplex_lineage.guard.arming import Guard
 from airflow_dataplex_lineage.settings import OPTIONS
 
+log = logging.getLogger("airflow.task.dataplex_lineage")
 
-class Coverage:
-    """The policy in one DAG.
+
+def policy_guard(dag_id: str, setting: Callable[[str], str]) -> Guard | None:
+    """Return the guard that the policy gives the tasks of a DAG, or ``None`` if it leaves the DAG alone.
 
     :param setting: Returns the text of a key in ``[dataplex_lineage]``, which is empty if it is not set.
     """
 
-    def __init__(self, dag_id: str, setting: Callable[[str], str]) -> None:
-        def read(key: str, if_wrong: object) -> Any:
-            return _read(key, setting(key), if_wrong)
+    def read(key: str, if_wrong: object) -> Any:
+        return _read(key, setting(key), if_wrong)
 
-        def matches(globs: tuple[str, ...]) -> bool:
-            return any(glob == "*" or fnmatch.fnmatchcase(dag_id, glob) for glob in globs)
+    def matches(globs: tuple[str, ...]) -> bool:
+        return any(glob == "*" or fnmatch.fnmatchcase(dag_id, glob) for glob in globs)
 
-        self.mode: str = read("guard", "enforce")
-        self._covers_dag = matches(read("guard_dags", ("*",))) and not matches(read("guard_exempt_dags", ()))
-        self._covers_files: bool = read("guard_gcs", True)
-        self._guard = Guard({}, mode=self.mode, replaced_tables=read("guard_replaced_tables", False))
-
-    def covers(self, task: Any) -> bool:
-        """Tell whether the policy guards this task."""
-        reader = reader_of(task) if self._covers_dag else None
-        return reader is not None and (self._covers_files or not deletes_files(reader))
-
-    def apply(self, task: Any) -> None:
-        """Guard a task that is covered, unless ``guarded`` already has."""
-        if self.covers(task) and not ((own := guard_of(task)) and own.mode is None):
-            attach(task, self._guard)
+    if not matches(read("guard_dags", ("*",))) or matches(read("guard_exempt_dags", ())):
+        return None
+    mode, files = read("guard", "enforce"), read("guard_gcs", True)
+    return Guard({}, mode=mode, replaced_tables=read("guard_replaced_tables", True), files=files)
 
 
 @functools.cache

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 
 from airflow_dataplex_lineage import compat
 from airflow_dataplex_lineage.errors import InputError
-from airflow_dataplex_lineage.guard.acts import reader_of
-from airflow_dataplex_lineage.guard.attach import Guard, attach, guard_of
+from airflow_dataplex_lineage.guard.arming import Guard, attach, guard_of
+from airflow_dataplex_lineage.guard.reach import out_of_reach
+from airflow_dataplex_lineage.guard.readers.operators import is_registered
 from airflow_dataplex_lineage.operators.audit import AUDIT_FIELDS
 
 Task = TypeVar("Task")
@@ -36,11 +37,11 @@ def guarded(
 ) -> Task:
     """Make a task audit what it is about to destroy, and fail unless the verdict is ``clear``. Return the task.
 
-    The audit runs inside the task, on every try, after its templates are rendered and its own ``pre_execute`` has run.
+    Each BigQuery request, SQL statement and ``bq`` command of the task is read before it is sent, on every try.
     The arguments that are not described here are those of ``DataplexImpactCheckOperator``. All are templated.
 
     :param task: An operator, a mapped operator, or what calling a ``@task`` function returns.
-    :param targets: Audited besides what the task itself names. They are needed if its operator is not known.
+    :param targets: Audited before the task executes. They are needed if it works elsewhere, such as in a pod.
     :param routine: Also audit changes that break nothing, such as a replace, a truncate or a MERGE.
     """
     arguments = {key: value for key, value in locals().items() if key in (*AUDIT_FIELDS, "conn_id")}
@@ -77,12 +78,12 @@ def _obstacle(operator: Any, arguments: dict[str, Any]) -> str | None:
     if operator.inherits_from_empty_operator:
         return f"Airflow marks an empty task as done without running it. {instead}"
     if not operator.has_dag() and compat.current_context():
-        return "it is built inside another task, and calling execute() runs no guard. Guard that task, with targets=."
+        return "it is built inside another task, and calling execute() arms no guard. Guard that task."
     if "targets" not in arguments:
         if "column" in arguments:
             return "column= narrows targets=, and none is given. The columns in its SQL are found without it."
-        if not reader_of(operator):
-            return f"what {operator.operator_name} destroys is not known. Give targets=, or register() the operator."
+        if not is_registered(operator) and (unseen := out_of_reach(operator, or_partly=True)):
+            return f"it runs {unseen[0]}, which the guard cannot see into. Give targets=, or register() the operator."
     elif isinstance(arguments["targets"], str | list | tuple | set) and not arguments["targets"]:
         return "targets= is empty. Name what it destroys."
     return None

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from airflow_dataplex_lineage import sql
 from airflow_dataplex_lineage.findings import Gap
+from airflow_dataplex_lineage.impact.replacements import REPLACING, Replacement
 from airflow_dataplex_lineage.names import Target
 from airflow_dataplex_lineage.task_run import TaskRun
 
@@ -36,16 +37,35 @@ class AuditRequest:
     """Set if the step is the next run of a dbt or Dataform project."""
     each_alone: bool = False
     """Give each target the verdict that it would get if only it went. Only its nearest consumers are then listed."""
+    compared: dict[str, Replacement] = field(default_factory=dict)
+    """The replaced tables whose new columns are known. Only the columns that break are audited."""
 
     @property
     def audited_changes(self) -> list[sql.Change]:
         """The changes whose objects become targets."""
-        return [change for change in self.changes if change.breaking or self.audit_all_changes]
+        return [
+            change
+            for change in self.changes
+            if change.breaking
+            or (self.audit_all_changes and not (change.target in self.compared and change.effect in REPLACING))
+        ]
 
     @property
     def is_empty(self) -> bool:
         """Whether there is nothing to audit."""
         return not (self.targets or self.audited_changes or self.gaps)
+
+    def add_replacement(self, replacement: Replacement) -> None:
+        """Add the columns that a replacement loses, or changes to a type that their readers cannot use."""
+        if replacement.after is not None:
+            self.compared[replacement.name] = replacement
+        named = {str(one.column).lower() for one in self.changes if one.breaking and one.target == replacement.name}
+        for path, old_type, new_type in replacement.differences:
+            if path.lower() not in named:
+                effect = "retype" if new_type else "drop"
+                self.changes.append(sql.Change(0, effect, replacement.name, path, True, replacement.kind))
+                what = f"changes {path} from {old_type} to {new_type}" if new_type else f"has no column {path}"
+                self.notes.append(f"The replacement of {replacement.name} {what}.")
 
     def add_script(self, script: sql.Script) -> None:
         """Add what a script destroys, and a gap for each statement that could not be read."""

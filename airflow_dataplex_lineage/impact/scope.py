@@ -54,6 +54,8 @@ def resolve_scope(request: AuditRequest, warehouses: Warehouses) -> Scope:
                 _take_on_trust(scope, target, is_file=target.name in files)
             elif request.rebuild and target.name in request.rebuild.changed:  # It need not have been deployed yet.
                 scope.targets.append(target)
+            elif target.column and target.may_be_gone and _is_lost(request, target):
+                _confirm(scope, warehouse, target, found[target.name], is_known=True)
             elif not _only_postpones_expiry(request, target, found[target.name]):
                 _confirm(scope, warehouse, target, found[target.name])
             else:
@@ -90,7 +92,13 @@ def _only_postpones_expiry(request: AuditRequest, target: Target, found: Lookup)
     return all(change.expires_at is not None and change.expires_at >= present for change in changes)
 
 
-def _confirm(scope: Scope, warehouse: Warehouse, target: Target, found: Lookup) -> None:
+def _is_lost(request: AuditRequest, target: Target) -> bool:
+    """Tell whether a replacement loses this column. If it has happened already, the warehouse no longer shows it."""
+    replacement = request.compared.get(target.name)
+    return bool(replacement and replacement.has_happened)
+
+
+def _confirm(scope: Scope, warehouse: Warehouse, target: Target, found: Lookup, *, is_known: bool = False) -> None:
     if found is None:
         _note_missing(scope, target, f"{target.name} does not exist.", target.name, warehouse)
         return
@@ -98,7 +106,7 @@ def _confirm(scope: Scope, warehouse: Warehouse, target: Target, found: Lookup) 
         if isinstance(found, ServiceError):
             raise found
         names = [info.name for info in found]
-        resolved = _column_targets(scope, warehouse, target, names) if target.column else None
+        resolved = _column_targets(scope, warehouse, target, names) if target.column and not is_known else None
     except ServiceError as error:
         scope.targets.append(target)
         scope.gaps.append(Gap.from_error(error))

@@ -1,1 +1,1 @@
-"""Finds the destructive tasks that nothing protects, by reading DAGs without running them."""
+"""Find the destructive tasks that nothing protects, without running them. Users import ``lint`` from ``guard``."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 IMPORT_ERROR = "import-error"
+OUT_OF_REACH = "out-of-reach"
 
 
 class Finding(NamedTuple):
@@ -15,7 +16,8 @@ class Finding(NamedTuple):
     dag_id: str
     task_id: str
     rule: str
-    """``unchecked``, ``other-target``, ``bypassed``, ``unreadable`` or ``import-error``. A note's is ``undecided``."""
+    """``unchecked``, ``other-target``, ``bypassed``, ``unreadable`` or ``import-error``.
+    A note's is ``undecided`` or ``out-of-reach``."""
     message: str
     """Goes on from the name of the task or the file."""
 
@@ -34,4 +36,7 @@ class LintResult(NamedTuple):
     findings: list[Finding]
     """What is surely wrong."""
     notes: list[Finding]
-    """What cannot be told until a task runs."""
+    """What cannot be told until a task runs, and the tasks that the guard cannot see into."""
+    tasks: int = 0
+    covered: int = 0
+    """How many of the tasks are stopped at run time if they would break something."""

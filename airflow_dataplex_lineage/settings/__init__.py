@@ -101,7 +101,7 @@ class Settings:
     guard_exempt_dags: tuple[str, ...] = _option((), _TEXTS, "sandbox_*", "Globs of the DAG ids that it leaves alone.")
     guard_gcs: bool = _option(False, values.switch, "true", "Let the policy guard Cloud Storage deletions too.")
     guard_replaced_tables: bool = _option(
-        False, values.switch, "true", "Let the policy audit columns that vanish when a table is replaced."
+        True, values.switch, "false", "Let the policy audit columns that vanish when a table is replaced."
     )
 
     # Safe drops

@@ -67,6 +67,8 @@ class Script(NamedTuple):
     created: dict[str, int]
     """The tables and views that it surely starts afresh: by CREATE, by RENAME, or by CREATE IF NOT EXISTS with
     TRUNCATE. Each has the number of changes that come before that."""
+    may_create: frozenset[str] = frozenset()
+    """The tables and views that any of its CREATE statements name, whether or not they take effect."""
 
 
 class ColumnUse(enum.StrEnum):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -24,6 +25,22 @@ STRAY_PAIRS = {
     "execute": ("immediate",),
     "rename": ("table",),
 }  # fmt: skip
+
+
+def may_change_schema(text: str, *, or_rows: bool = False) -> bool:
+    """Return ``False`` only if the text surely removes, replaces and creates no object. It takes a microsecond or two.
+
+    :param or_rows: Also return ``True`` if it may update or delete rows.
+    """
+    lower = text.lower()
+    if or_rows and re.search(r"\b(?:delete|update|merge|truncate|replace)\b", lower):
+        return True
+    if not (
+        "drop" in lower or "alter" in lower or "create" in lower or "call" in lower or "exec" in lower
+        or "rename" in lower or "overwrite" in lower or ("do" in lower and _places(lower, "do"))
+    ):  # fmt: skip
+        return False
+    return bool(_places(lower, "create")) or may_break(text, or_replace=True)
 
 
 def may_break(text: str, dialect: Dialect | None = None, *, or_replace: bool = False) -> bool:

@@ -102,7 +102,8 @@ class _ScriptReader:
                 self._move_to(source, source.unclosed or 0, 1)
                 self._give_up(reason)
         tracker = self._tracker
-        return Script(tracker.finish(), list(dict.fromkeys(self._unreadable)), tracker.unnamed, tracker.created())
+        unreadable = list(dict.fromkeys(self._unreadable))
+        return Script(tracker.finish(), unreadable, tracker.unnamed, tracker.created(), frozenset(tracker.may_create))
 
     def _give_up(self, reason: str) -> None:
         self._unreadable.append(Unreadable(self._tracker.line, reason))

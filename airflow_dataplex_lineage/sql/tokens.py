@@ -55,6 +55,7 @@ class Source:
         self.dialect = dialect
         code, self.unclosed = mask(text, dialect)
         self.code = fold(code)
+        self.unclosed_at = len(text) if self.unclosed is None else self.unclosed
 
     @functools.cached_property
     def _line_ends(self) -> list[int]:
@@ -126,11 +127,11 @@ class Cursor:
         return self.source.code.find(TEMPLATE, self.start, self.end) >= 0
 
     def at_string(self) -> bool:
-        return STRING in self.token[:3]
+        return STRING in self.token[:3] and not self.start <= self.source.unclosed_at < self.after
 
     def string(self) -> str:
         """Read a string literal's value."""
-        if not self.at_string() or self.source.unclosed in range(self.start, self.after):
+        if not self.at_string():
             raise self.unexpected_token()
         prefix = self.token.partition(STRING)[0]
         literal = self.source.text[self.start + len(prefix) : self.after]

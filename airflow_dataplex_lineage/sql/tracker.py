@@ -40,6 +40,7 @@ class ChangeTracker:
         self._savepoint = 0
         self._conditions: list[Hashable] = []  # Of each change.
         self._swapped_in: set[str] = set()
+        self.may_create: set[str] = set()
         self._created: dict[str, int] = {}
         self._created_if_absent: dict[str, int] = {}
 
@@ -93,6 +94,8 @@ class ChangeTracker:
     def create(self, name: Name, kind: str, schema: Schema | None, *, replaces: bool, if_absent: bool) -> None:
         key = _key(name.fqn, kind)
         fact = self.flow[key]
+        if key[1] == "table":
+            self.may_create.add(name.fqn)
         if key[1] == "table" and not self.flow.condition:
             (self._created_if_absent if if_absent else self._created)[name.fqn] = len(self.changes)
         if replaces:

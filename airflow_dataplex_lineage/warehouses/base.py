@@ -131,6 +131,17 @@ class Warehouse(ABC):
         """Tell whether a query on these names may read a table through a view that :meth:`dependents` can miss."""
         return False
 
+    def schema(self, name: str) -> tuple[sql.Column, ...] | None:
+        """Return a table's or a view's columns for comparison, or ``None`` if it surely does not exist.
+
+        :raises ServiceError: The warehouse did not answer.
+        """
+        if isinstance(found := self.look_up([Target(name, may_be_gone=True)])[name], ServiceError):
+            raise found
+        return (
+            None if found is None else tuple(sql.Column(one, kind or None) for one, kind in self.columns(name).items())
+        )
+
     def has_column(self, columns: Collection[str], column: str) -> bool:
         """Tell whether a column, as a user typed it, is one of an object's :meth:`columns`."""
         return column.lower() in map(str.lower, columns)
@@ -191,7 +202,7 @@ class Warehouse(ABC):
         """
         return sql.find_changes(text, scope, strict=strict)
 
-    def query_columns(self, query: str, scope: sql.Scope) -> list[str] | None:
+    def query_columns(self, query: str, scope: sql.Scope) -> tuple[sql.Column, ...] | None:
         """Return the columns that a query would give, without running it, or ``None`` if it cannot run by itself.
 
         :raises ServiceError: The warehouse did not answer.

@@ -89,10 +89,10 @@ class GenericWarehouse(DatabaseWarehouse):
         with self._asking() as inspector:
             return self._naming._replace(schema=default_schema or inspector.default_schema_name)
 
-    def query_columns(self, query: str, scope: sql.Scope) -> list[str] | None:
+    def query_columns(self, query: str, scope: sql.Scope) -> tuple[sql.Column, ...] | None:
         with self._asking() as inspector, contextlib.suppress(sqlalchemy.exc.DBAPIError):
             probe = sqlalchemy.text(f"SELECT * FROM (\n{query}\n) probe WHERE 1 = 0".replace(":", r"\:"))
-            return list(inspector.bind.execute(probe).keys())
+            return tuple(map(sql.Column, inspector.bind.execute(probe).keys()))
         return None
 
     def close(self) -> None:

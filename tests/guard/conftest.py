@@ -10,6 +10,12 @@ def dag(tmp_path):
 
 
 @pytest.fixture
+def uncommitted(monkeypatch):
+    """A PostgreSQL hook never commits, so that one database can serve many destructive steps."""
+    monkeypatch.setattr("airflow.providers.postgres.hooks.postgres.PostgresHook.get_autocommit", lambda *_: True)
+
+
+@pytest.fixture
 def setting(monkeypatch):
     def set_all(**values):
         for key, value in values.items():

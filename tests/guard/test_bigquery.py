@@ -48,11 +48,6 @@ def delete_dataset(**arguments):
     return google.BigQueryDeleteDatasetOperator(task_id="delete", dataset_id="raw", **arguments)
 
 
-def upsert(**resource):
-    resource["tableReference"] = {"tableId": "orders"}
-    return google.BigQueryUpsertTableOperator(task_id="upsert", dataset_id="raw", table_resource=resource)
-
-
 STEPS = {
     "drop": (lambda: query("DROP TABLE raw.orders"), "blocked"),
     "drop in the default dataset": (
@@ -86,7 +81,7 @@ STEPS = {
     "narrower query": (lambda: query("SELECT 1 AS id", **TRUNCATE), "blocked"),
     "narrower load": (lambda: job({"load": {"schema": NARROW, **TRUNCATE}}), "blocked"),
     "narrower copy": (lambda: job({"copy": {"sourceTables": [ORDERS | {"tableId": "idle"}], **TRUNCATE}}), "blocked"),
-    "load with no schema": (lambda: job({"load": {"autodetect": True, **TRUNCATE}}), None),
+    "load with no schema": (lambda: job({"load": {"autodetect": True, **TRUNCATE}}), "blocked"),
     "rows only": (lambda: query("SELECT 1 AS id", **TRUNCATE | {"writeDisposition": "WRITE_TRUNCATE_DATA"}), None),
     "one partition": (
         lambda: query("SELECT 1 AS id", **TRUNCATE | {"destinationTable": ORDERS | {"tableId": "orders$20270101"}}),
@@ -98,7 +93,6 @@ STEPS = {
     "delete a dataset's contents": (lambda: delete_dataset(delete_contents=True), "blocked"),
     "delete a dataset if empty": (delete_dataset, None),
     "expire": (lambda: update({"expirationTime": 1}, fields=["expires"]), "blocked"),
-    "expire by upsert": (lambda: upsert(expirationTime=1), "blocked"),
     "expire another table": (
         lambda: update({"expirationTime": 1, "tableReference": ORDERS}, table_id="idle"),
         "blocked",
@@ -132,7 +126,7 @@ def test_guarded_gives_each_step_its_verdict(shop, step):
     """`None` means that there was nothing to audit."""
     build, verdict = STEPS[step]
     result = start(guarded(build()))
-    assert (result.summary and result.summary["verdict"]) == verdict, result.message
+    assert (result.summary and result.summary["verdict"]) == verdict, result
     assert result.outcome == ("fails" if verdict in ("blocked", "unknown") else "goes on")
 
 
@@ -162,12 +156,8 @@ def test_a_denied_comparison_is_a_gap(shop):
     assert start(guarded(query("SELECT 1 AS id", **TRUNCATE))).summary["verdict"] == "unknown"
 
 
-def test_with_lineage_alone_bigquery_is_never_called(shop):
-    assert start(guarded(query("SELECT 1 AS id", **TRUNCATE), evidence="lineage")).outcome == "goes on"
-    assert not shop.requests
-
-
-def test_the_location_of_the_job_is_searched_too(seed_links):
+def test_the_location_of_the_job_is_searched_too(seed_links, bigquery, setting):
+    setting(evidence="lineage")
     seed_links("shop.raw.orders", "shop.mart.revenue", location="eu")
     step = job({"query": {"query": "DROP TABLE shop.raw.orders"}}, location="EU")
     assert start(guarded(step)).summary["verdict"] == "blocked"
@@ -175,21 +165,27 @@ def test_the_location_of_the_job_is_searched_too(seed_links):
 
 DAILY = {
     "merge": lambda: query("MERGE raw.orders o USING raw.idle i ON o.id = i.id WHEN MATCHED THEN DELETE -- no DROP"),
-    "replace": lambda: query("CREATE OR REPLACE TABLE raw.orders AS SELECT 1 AS id"),
-    "drop and create": lambda: query("DROP TABLE IF EXISTS raw.orders; CREATE TABLE raw.orders AS SELECT 1 AS id"),
-    "overwrite": lambda: query("SELECT 1 AS id", **TRUNCATE),
+    "replace": lambda: query("CREATE OR REPLACE TABLE raw.orders AS SELECT *, 1 AS more FROM raw.orders"),
+    "drop and create": lambda: query("DROP TABLE IF EXISTS raw.idle; CREATE TABLE raw.idle AS SELECT 1.5 AS id"),
+    "overwrite": lambda: query("SELECT * FROM raw.orders", **TRUNCATE),
+    "load": lambda: job({"load": {"schema": NARROW, **TRUNCATE, "destinationTable": ORDERS | {"tableId": "idle"}}}),
+    "copy": lambda: job(
+        {"copy": {"sourceTable": ORDERS, **TRUNCATE, "destinationTable": ORDERS | {"tableId": "idle"}}}
+    ),
     "retention": lambda: query("ALTER TABLE raw.orders SET OPTIONS (partition_expiration_days = 30)"),
     "partition": lambda: delete("raw.orders$20200101"),
-    "file": lambda: GCSDeleteObjectsOperator(task_id="file", bucket_name="landing", objects=["orders.csv"]),
-    "any connection": lambda: SQLExecuteQueryOperator(task_id="sql", conn_id="none", sql="DELETE FROM orders"),
+    "create": lambda: query("CREATE TABLE IF NOT EXISTS raw.orders (id INT64)"),
 }
 
 
 @pytest.mark.parametrize("work", DAILY)
-def test_the_policy_passes_daily_work_with_no_project_connection_or_server(setting, work):
-    setting(guard="enforce")
+def test_daily_work_runs_no_audit_needs_no_project_and_costs_at_most_two_calls(shop, setting, work):
+    setting(guard="enforce", project_id="", location="")
     result = start(DAILY[work]())
     assert (result.outcome, result.summary) == ("goes on", None)
+    extra = [one for one in shop.requests if one.method == "tables.get" or "'dryRun': True" in str(one.body)]
+    assert len(extra) <= 2
+    assert any(one.method in ("jobs.insert", "tables.delete") and one not in extra for one in shop.requests)
 
 
 def test_the_policy_lets_a_run_swap_and_clean_up_its_own_tables(shop, setting, dag):
@@ -219,8 +215,10 @@ def test_the_policy_lets_an_old_shard_go(shop, setting):
         ("drop", {"guard": "enforce", "guard_dags": "x, sh*"}, "fails"),
         ("drop", {"guard": "enforce", "guard_exempt_dags": "sh*"}, "goes on"),
         ("narrower view", {"guard": "enforce"}, "fails"),
-        ("narrower query", {"guard": "enforce", "guard_replaced_tables": "true"}, "fails"),
-        ("narrower table", {"guard": "enforce", "guard_replaced_tables": "true"}, "fails"),
+        ("narrower query", {"guard": "enforce"}, "fails"),
+        ("narrower table", {"guard": "enforce"}, "fails"),
+        ("narrower table", {"guard": "enforce", "guard_replaced_tables": "false"}, "goes on"),
+        ("narrower view", {"guard": "enforce", "guard_replaced_tables": "false"}, "fails"),
         ("delete unused", {"guard": "enforce", "location": ""}, "fails"),
         ("drop", {"guard": "warn", "location": "", "no_such_key": "1"}, "goes on"),
     ],
@@ -233,14 +231,18 @@ def test_the_settings_decide_what_the_policy_stops(shop, setting, step, settings
 def test_the_policy_guards_files_when_asked(seed_links, setting):
     setting(guard="enforce", guard_gcs="true")
     seed_links("gs://landing/orders.csv", "shop.raw.orders")
-    assert start(DAILY["file"]()).outcome == "fails"
+    assert (
+        start(GCSDeleteObjectsOperator(task_id="file", bucket_name="landing", objects=["orders.csv"])).outcome
+        == "fails"
+    )
 
 
 def test_warn_publishes_and_goes_on_but_does_not_weaken_guarded(shop, setting):
     setting(guard="warn")
     warned = start(query("DROP TABLE raw.orders"))
     assert (warned.outcome, warned.summary["verdict"]) == ("goes on", "blocked")
-    assert start(guarded(delete("raw.orders"))).outcome == "fails"
+    assert warned.summary["went_ahead"] and not shop.exists("test-project.raw.orders")
+    assert start(guarded(delete("mart.contacts"))).outcome == "fails"
 
 
 def test_the_arguments_of_guarded_win_over_the_policy(shop, setting):

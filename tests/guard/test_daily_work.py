@@ -3,10 +3,12 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from airflow.providers.common.compat.sdk import task
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from airflow.providers.google.cloud.operators import bigquery as google
 from airflow.providers.google.cloud.operators.gcs import GCSDeleteBucketOperator
 
+from airflow_dataplex_lineage import policy
 from airflow_dataplex_lineage.guard import guarded
 from airflow_dataplex_lineage.operators import DataplexImpactCheckOperator
 from airflow_dataplex_lineage.sensors import DataplexImpactSensor
@@ -17,13 +19,18 @@ from tests.support.gcs import gcs  # noqa: F401
 pytestmark = pytest.mark.airflow
 
 
+@pytest.fixture
+def lineage_only(bigquery, setting):
+    setting(evidence="lineage")
+
+
 @pytest.fixture(autouse=True)
 def enforce(setting):
     setting(guard="enforce")
 
 
 @pytest.fixture
-def database(postgres, seed_links, monkeypatch):
+def database(postgres, seed_links, monkeypatch, uncommitted):
     monkeypatch.delenv("AIRFLOW__DATAPLEX_LINEAGE__EVIDENCE")
     postgres.run("CREATE TABLE source (id int); CREATE TABLE orders (id int, email text); CREATE TABLE idle (id int)")
     seed_links(postgres.fqn("source"), postgres.fqn("orders"))
@@ -42,9 +49,41 @@ def run(sql, task_id="sql", conn_id="warehouse", **arguments):
     return SQLExecuteQueryOperator(task_id=task_id, conn_id=conn_id, sql=sql, **arguments)
 
 
-def verdict(task):
-    result = start(task)
+def verdict(step):
+    result = start(step)
     return result.summary["verdict"] if result.summary else result.message or None
+
+
+@pytest.mark.parametrize(
+    ("made_by", "read_by", "expected"),
+    [
+        ("CREATE TABLE stage (id int)", "shop", "clear"),
+        ("DROP TABLE IF EXISTS stage; CREATE TABLE stage AS SELECT 1 AS id", "shop", "clear"),
+        ("CREATE TABLE IF NOT EXISTS stage (id int)", "shop", "clear"),
+        (None, "shop", "blocked"),
+        ("CREATE TABLE stage (id int)", "finance", "blocked"),
+    ],
+)
+def test_a_postgres_table_that_an_earlier_task_made_may_go(database, seed_links, setting, made_by, read_by, expected):
+    setting(guard="off", evidence="lineage,views")
+    database.run("SELECT 1" if made_by else "CREATE TABLE stage (id int)")
+    make = run(made_by or "CREATE TABLE IF NOT EXISTS stage (id int)", "make", autocommit=True)
+    make >> run("SELECT 1", "load") >> (clean := guarded(run("DROP TABLE stage")))
+    policy.task_policy(clean)
+    assert verdict(make) is None
+    seed_links(database.fqn("stage"), database.fqn("orders"), process=f"default:{read_by}.load")
+    assert verdict(clean) == expected
+
+
+def test_a_quality_check_before_a_guarded_clean_up_is_labelled_and_does_not_block_it(shop, setting):
+    setting(guard="off", evidence="lineage,views,jobs")
+    shop.table("test-project.raw.stage")
+    count = {"query": {"query": "SELECT COUNT(*) FROM raw.stage", "useLegacySql": False}}
+    check = task(lambda: google.BigQueryHook().insert_job(configuration=count), task_id="check")().operator
+    check >> (clean := guarded(delete("raw.stage")))
+    policy.task_policy(clean)
+    assert start(check).error is None
+    assert verdict(clean) == "clear"
 
 
 def test_a_script_may_clear_away_what_its_last_try_left(database, seed_links):
@@ -151,6 +190,9 @@ MIGRATIONS = {
 def test_a_bigquery_view_counts_as_the_script_leaves_it(shop, seed_links):
     seed_links("test-project.raw.orders", "test-project.mart.contacts")
     shop.job("SELECT id FROM mart.contacts")
+    shop.fail(
+        lambda request: "'airflow-task': 'job_" in str(request.body), "invalid", status=400
+    )  # A step that goes ahead changes nothing.
     found = {}
     for number, sql in enumerate(MIGRATIONS):
         step = google.BigQueryInsertJobOperator(task_id=f"job_{number}", configuration={"query": {"query": sql}})
@@ -183,7 +225,7 @@ def test_deleting_a_bucket_audits_what_it_holds(gcs, seed_links, bucket, force, 
 
 
 @pytest.mark.parametrize("blank", ["{{ '' }}", " ", "{{ None }}"])
-def test_an_argument_that_renders_to_nothing_is_not_given(seed_links, blank):
+def test_an_argument_that_renders_to_nothing_is_not_given(seed_links, lineage_only, blank):
     seed_links("shop.raw.orders", "shop.mart.revenue")
     blanks = dict.fromkeys(("evidence", "ignore", "waivers", "since", "projects", "accept_unknown"), blank)
     assert verdict(guarded(delete("shop.raw.orders"), **blanks)) == "blocked"
@@ -193,13 +235,13 @@ def test_an_argument_that_renders_to_nothing_is_not_given(seed_links, blank):
 
 
 @pytest.mark.parametrize("answer", ["{{ None }}", "{{ False }}", "no", "0", " ", False])
-def test_no_is_no_reason_to_accept_unknown(lineage_emulator, answer):
+def test_no_is_no_reason_to_accept_unknown(lineage_only, answer):
     result = start(guarded(delete("shop.raw.typo"), accept_unknown=answer))
     assert (result.outcome, result.summary["verdict"]) == ("fails", "unknown")
 
 
 @pytest.mark.parametrize(("name", "outcome"), [("evidence", "fails"), ("since", "fails"), ("ignore", "goes on")])
-def test_an_empty_list_never_widens_what_is_cleared(seed_links, name, outcome):
+def test_an_empty_list_never_widens_what_is_cleared(seed_links, lineage_only, name, outcome):
     seed_links("shop.raw.source", "shop.raw.orders")
     assert start(guarded(delete("shop.raw.orders"), waivers=[], **{name: []})).outcome == outcome
 

@@ -5,16 +5,14 @@ import json
 
 import pytest
 from airflow.providers.common.compat.sdk import task
-from airflow.providers.common.sql.decorators.sql import _SQLDecoratedOperator as SqlInPython
-from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from airflow.providers.google.cloud.operators.bigquery import BigQueryDeleteTableOperator
 from airflow.providers.google.cloud.operators.gcs import GCSDeleteObjectsOperator
 
-from airflow_dataplex_lineage.compat import AIRFLOW_V_3_0_PLUS, BaseOperator
+from airflow_dataplex_lineage.compat import BaseOperator
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.guard import Waiver, guarded, register
-from airflow_dataplex_lineage.guard.attach import Guard
-from airflow_dataplex_lineage.guard.step import Step
+from airflow_dataplex_lineage.guard.arming import Guard
+from airflow_dataplex_lineage.guard.audits import Audits
 from tests.guard.running import start
 from tests.guard.stock import BashOperator, EmptyOperator
 from tests.support.gcs import gcs  # noqa: F401
@@ -23,7 +21,8 @@ pytestmark = pytest.mark.airflow
 
 
 @pytest.fixture(autouse=True)
-def links(seed_links):
+def links(seed_links, bigquery, setting):
+    setting(evidence="lineage")
     seed_links("shop.raw.source", "shop.raw.orders", "shop.mart.revenue")
 
 
@@ -43,18 +42,14 @@ def python_drop():
 @pytest.mark.parametrize(
     ("build", "words"),
     [
-        (lambda: guarded(bash()), "Give targets="),
+        (lambda: guarded(BashOperator(task_id="b", bash_command="cd x && psql -f a.sql")), "Give targets="),
+        (lambda: guarded(task.virtualenv(python_drop.function)()), "another Python process"),
         (lambda: guarded(bash(), targets=[]), "is empty"),
         (lambda: guarded(delete("a.b.c"), column="id"), "narrows targets"),
         (lambda: guarded(delete("a.b.c"), routine="false"), "routine=True"),
         (lambda: guarded(python_drop, targets="a.b.c"), "Call a @task function first"),
-        (lambda: guarded(BashOperator.partial(task_id="b").expand(bash_command=["x"])), "Give targets="),
         (lambda: guarded([bash()], targets="a.b.c"), "takes one task"),
         (lambda: guarded(EmptyOperator(task_id="e"), targets="a.b.c"), "without running it"),
-        (
-            lambda: guarded(SqlInPython(task_id="s", python_callable=lambda: "", conn_id="x")),
-            "Give targets=",
-        ),
         (lambda: guarded(guarded(bash(), targets="a.b.c"), targets="a.b.d"), "guarded twice"),
         (lambda: register(BashOperator), "register()"),
     ],
@@ -81,7 +76,7 @@ def test_it_returns_what_it_was_given_and_waits_for_an_xcom_target():
 def test_a_table_in_use_stops_the_task_for_good_and_an_unused_one_does_not():
     stopped = start(guarded(delete("shop.raw.{{ table }}")), table="orders")
     assert (stopped.outcome, stopped.summary["verdict"]) == ("fails", "blocked")
-    assert start(guarded(delete("shop:mart.revenue", task_id="other"))).summary["verdict"] == "clear"
+    assert start(guarded(delete("shop.mart.revenue", task_id="other"))).summary["verdict"] == "clear"
 
 
 def test_an_outage_is_retried(lineage_emulator, setting):
@@ -121,8 +116,8 @@ def test_a_waiver_and_accept_unknown_let_it_go_on():
     ],
 )
 def test_the_audit_acts_as_the_task_unless_told_otherwise(arguments, identity):
-    step = Step(Guard({}), delete("a.b.c", gcp_conn_id="own", impersonation_chain="robot@shop"), arguments, {})
-    settings = step.warehouses.connection.settings
+    step = delete("a.b.c", gcp_conn_id="own", impersonation_chain="robot@shop")
+    settings = Audits(Guard(arguments), step, {}).settings
     assert (settings.gcp_conn_id, settings.impersonation_chain) == identity
 
 
@@ -132,16 +127,6 @@ def test_it_sees_what_an_overriding_pre_execute_changes():
             self.deletion_dataset_table = "shop.raw.orders"
 
     assert start(guarded(delete("shop.mart.revenue", Sly))).outcome == "fails"
-
-
-@pytest.mark.skipif(not AIRFLOW_V_3_0_PLUS, reason="Airflow 2 never starts such a method")
-def test_a_pre_execute_that_yields_runs_to_its_end_first():
-    class Yielding(BigQueryDeleteTableOperator):
-        def pre_execute(self, context):
-            yield from ()
-            self.deletion_dataset_table = "shop.raw.orders"
-
-    assert start(guarded(delete("shop.mart.revenue", Yielding))).outcome == "fails"
 
 
 def test_copies_of_a_dag_stay_guarded(dag):
@@ -165,24 +150,6 @@ def test_a_registered_operator_and_its_subclasses_are_read():
     register(Purge, targets=lambda task: task.table, sql=lambda task: task.query or "SELECT 1")
     outcomes = [start(guarded(cls(task_id=cls.__name__))).outcome for cls in (Purge, Child, Scripted)]
     assert outcomes == ["goes on", "fails", "fails"]
-
-
-@pytest.mark.parametrize(
-    ("sql", "arguments", "words"),
-    [
-        ("DROP TABLE orders", {}, "Nothing knows"),
-        ("RENAME TABLE orders TO old", {}, "Nothing knows"),
-        ("DELETE FROM orders", {"routine": True}, "Nothing knows"),
-        ("", {}, "no SQL yet"),
-        ("DROP TABLE orders", {"targets": "shop.raw.orders"}, "Blocked"),
-        ("INSERT INTO orders VALUES (1)", {}, None),
-    ],
-)
-def test_sql_on_any_connection_is_read(monkeypatch, sql, arguments, words):
-    monkeypatch.setenv("AIRFLOW_CONN_LITE", "sqlite://")
-    result = start(guarded(SQLExecuteQueryOperator(task_id="sql", conn_id="lite", sql=sql), **arguments))
-    assert result.outcome == ("fails" if words else "goes on")
-    assert (words or "") in result.message
 
 
 @pytest.mark.parametrize(

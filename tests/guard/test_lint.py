@@ -165,7 +165,7 @@ def test_sql_files_are_read(dag, tmp_path, text):
         ({"guard": "warn"}, drop, "unchecked"),
         ({"guard": "enforce", "guard_exempt_dags": "shop"}, drop, "unchecked"),
         ({"guard": "enforce"}, lambda: files(prefix="in/"), "unchecked"),
-        ({"guard": "enforce"}, lambda: run("DROP TABLE orders"), "undecided"),
+        ({"guard": "enforce"}, lambda: run("DROP TABLE orders"), ""),
     ],
 )
 def test_only_an_enforcing_policy_protects(dag, setting, settings, build, expected):

@@ -27,7 +27,7 @@ SHOP = f"""
 
 
 @pytest.fixture
-def shop(postgres, seed_links, monkeypatch):
+def shop(postgres, seed_links, monkeypatch, uncommitted):
     monkeypatch.delenv("AIRFLOW__DATAPLEX_LINEAGE__EVIDENCE")
     postgres.run(SHOP)
     seed_links(postgres.fqn("fed_next"), postgres.fqn("fed"), postgres.fqn("idle"))

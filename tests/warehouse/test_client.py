@@ -142,8 +142,9 @@ def test_a_dry_run_gives_the_columns_and_changes_nothing(shop, warehouse):
         "queryParameters": [parameter],
         "destinationTable": {"projectId": "shop", "datasetId": "raw", "tableId": "x"},
     }
-    columns = warehouse.columns_of(query, BigQueryScope("etl", "raw", "shop"), soon(), configuration=job)
-    assert columns == ["id", "total", "s", "s.inner_one"]
+    schema = warehouse.columns_of(query, BigQueryScope("etl", "raw", "shop"), soon(), configuration=job)
+    assert [column.name.lower() for column in (*schema, *schema[2].fields)] == ["id", "total", "s", "inner_one"]
+    assert schema[0].type == "INT64"
     assert not shop.exists("shop.raw.x")
 
 

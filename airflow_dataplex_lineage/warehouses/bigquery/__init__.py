@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Self
+from datetime import datetime
+from typing import Any, Self
 
 from airflow_dataplex_lineage import sql
 from airflow_dataplex_lineage.api.bigquery import BigQueryApi, TableInfo
@@ -74,9 +75,7 @@ class BigQueryWarehouse(Warehouse):
         return [member.name for member in listed] if isinstance(listed, list) else []
 
     def columns(self, name: str) -> Mapping[str, str]:
-        info = self.catalog.describe([name])[name]
-        if isinstance(info, ServiceError):
-            raise info
+        info = self._describe(name)
         return dict.fromkeys(info.columns, "") if info else {}
 
     def may_read_unseen(self, names: Collection[str], table: str) -> bool:
@@ -94,6 +93,32 @@ class BigQueryWarehouse(Warehouse):
                         return True
                     names |= query.tables
         return False
+
+    def schema(self, name: str) -> tuple[sql.Column, ...] | None:
+        info = self._describe(name)
+        return info.schema if info else None
+
+    def created(self, name: str) -> datetime | None:
+        """Return when a table was created or last replaced, if it exists."""
+        info = self._describe(name)
+        return info.created if info else None
+
+    def query_columns(
+        self, query: str, scope: sql.Scope, job: Mapping[str, Any] | None = None, location: str | None = None
+    ) -> tuple[sql.Column, ...] | None:
+        """``job`` is the configuration of the query job that is to run it, for its parameters and its dialect."""
+        assert isinstance(scope, sql.BigQueryScope)
+        try:
+            return self.catalog.api.columns_of(query, scope, self.deadline, location=location, configuration=job)
+        except ServiceError as error:
+            if error.status in (400, 404) and not error.transient:  # It needs the script's variables or tables.
+                return None
+            raise
+
+    def _describe(self, name: str) -> TableInfo | None:
+        if isinstance(info := self.catalog.describe([name])[name], ServiceError):
+            raise info
+        return info
 
     def dependents(self, names: Sequence[str]) -> Findings:
         return self._views.search(names, ())

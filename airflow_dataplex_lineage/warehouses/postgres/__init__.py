@@ -102,8 +102,9 @@ class PostgresWarehouse(DatabaseWarehouse):
                 return script
         return read(takes_nothing=lambda _: True) if cascades else script
 
-    def query_columns(self, query: str, scope: sql.Scope) -> list[str] | None:
-        return self._session.columns_of(query, scope.schema if isinstance(scope, sql.PostgresScope) else None)
+    def query_columns(self, query: str, scope: sql.Scope) -> tuple[sql.Column, ...] | None:
+        names = self._session.columns_of(query, scope.schema if isinstance(scope, sql.PostgresScope) else None)
+        return tuple(map(sql.Column, names)) if names else None
 
     def close(self) -> None:
         for session in (self._session, *self._other_sessions):

@@ -401,6 +401,10 @@ FROM d.t |> DROP a |> RENAME b AS c |> CALL d.f(); GRAPH d.g MATCH (n)-[e]->{1,3
 SELECT drop_off, 'call' FROM d.t WHERE a = 'open -- drop duplicates
 --> 1 unreadable
 
+-- # a default in a string that is never closed is not known
+SET @@dataset_id = 'e ; DROP TABLE a
+--> 1 unreadable
+
 -- # a variable whose values are all harmless is harmless
 DECLARE r STRING DEFAULT 'SELECT 1';
 SET q = FORMAT('SELECT %s FROM d.t', columns); EXECUTE IMMEDIATE q;

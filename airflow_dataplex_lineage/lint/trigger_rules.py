@@ -6,6 +6,8 @@ import graphlib
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+from airflow_dataplex_lineage.guard.readers.operators import argument_of, classes_of
+
 SUCCESS, FAILED, SKIPPED = "success", "failed", "skipped"
 States = frozenset[str]
 """How a task may end. ``failed`` stands for ``upstream_failed`` too."""
@@ -40,7 +42,7 @@ _RULES["none_failed_or_skipped"] = _RULES["none_failed_min_one_success"]
 _TEARDOWN = "all_done_setup_success"
 
 
-class Wiring:
+class TriggerRules:
     """The states that one DAG's tasks can reach."""
 
     def __init__(self, tasks: Collection[Any]) -> None:
@@ -49,7 +51,7 @@ class Wiring:
         self._order = list(graphlib.TopologicalSorter(parents).static_order())
         self._known: dict[frozenset[str], dict[str, States]] = {}
 
-    def way_past(self, checks: Collection[str], task_id: str) -> str | None:
+    def find_bypass(self, checks: Collection[str], task_id: str) -> str | None:
         """Say how a task can run when none of these checks has succeeded, or return ``None`` if it cannot."""
         states = self._states(frozenset(checks))
         if SUCCESS not in states[task_id]:
@@ -82,28 +84,28 @@ class Wiring:
         runs = all(need(before) for need in needs)
         endings = {SUCCESS, FAILED} if runs else {FAILED} if _some(FAILED)(before) else set()
         passed_over = any(_skips_its_children(parent) and SUCCESS in states[parent.task_id] for parent in parents)
-        if skips(before) or passed_over or (runs and (_argument(task, "soft_fail") or _argument(task, "never_fail"))):
+        if (
+            skips(before)
+            or passed_over
+            or (runs and (argument_of(task, "soft_fail") or argument_of(task, "never_fail")))
+        ):
             endings.add(SKIPPED)
         return frozenset(endings)
 
 
 def class_names(task: Any) -> set[str]:
     """Return the names of a plain or mapped task's operator and of all its bases."""
-    return {cls.__name__ for cls in getattr(task, "operator_class", type(task)).__mro__}
+    return {cls.__name__ for cls in classes_of(task)}
 
 
 def _rule(task: Any) -> str:
     return str(getattr(task.trigger_rule, "value", task.trigger_rule))
 
 
-def _argument(task: Any, name: str, default: object = False) -> Any:
-    return getattr(task, "partial_kwargs", {}).get(name, getattr(task, name, default))
-
-
 def _skips_its_children(task: Any) -> bool:
     """By default a short circuit skips all that follows it, whatever the trigger rules, so nothing gets past."""
     names = class_names(task)
     if "ShortCircuitOperator" in names:
-        return not _argument(task, "ignore_downstream_trigger_rules", True)
+        return not argument_of(task, "ignore_downstream_trigger_rules", True)
     # Every sensor on Airflow 2 has the mixin, and none uses it.
     return "SkipMixin" in names and "BaseSensorOperator" not in names

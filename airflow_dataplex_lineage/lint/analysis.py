@@ -12,13 +12,24 @@ from typing import Any, NamedTuple
 
 from airflow_dataplex_lineage import compat, sql
 from airflow_dataplex_lineage.errors import InputError
-from airflow_dataplex_lineage.guard.acts import Files, Names, Script, Write, listed, reader_of, rest_fields
-from airflow_dataplex_lineage.guard.attach import is_mapped
-from airflow_dataplex_lineage.guard.bigquery import scope_of
-from airflow_dataplex_lineage.guard.step import ANY_BIGQUERY, ANY_POSTGRES, UNKNOWN
+from airflow_dataplex_lineage.guard.arming import is_mapped
+from airflow_dataplex_lineage.guard.operations import DeleteFiles, Opaque, Operation, RemoveTargets, RunSql, Write
+from airflow_dataplex_lineage.guard.readers.commands import read_commands
+from airflow_dataplex_lineage.guard.readers.operators import listed
+from airflow_dataplex_lineage.guard.readers.rest import default_dataset_of, rest_fields
+from airflow_dataplex_lineage.lint.operators import RunShell, reader_of
 from airflow_dataplex_lineage.names import Target, is_container, parse_fqn, parse_target
 
+#: Stands for a part of a name that only the connection knows.
+UNKNOWN = "not_known_yet"
+_ANY_DATABASE: list[sql.Scope] = [
+    sql.PostgresScope(f"postgres://{UNKNOWN}", UNKNOWN, UNKNOWN),
+    sql.BigQueryScope(UNKNOWN, UNKNOWN),
+    sql.GenericScope(f"mysql://{UNKNOWN}", None, UNKNOWN, sql.dialect_named("mysql")),
+    sql.GenericScope(f"db2://{UNKNOWN}", UNKNOWN, UNKNOWN, sql.dialect_named("standard")),
+]
 _EXPRESSION = re.compile(r"\{\{.*?\}\}", re.DOTALL)
+_STATEMENT_TAG = re.compile(r"\{%.*?%\}|\{#.*?#\}", re.DOTALL)
 _INCLUDE = re.compile(r"""\{%[-+]?\s*include\s+["']([^"']+)["']\s*[-+]?%\}""")
 _HOLE = re.compile(r"hole\d+of_a_template")
 _WHOLE_STATEMENT = re.compile(rf"(?:^|;)(?:\s|--[^\n]*+)*+{_HOLE.pattern}")
@@ -35,7 +46,7 @@ class Name(NamedTuple):
 
 
 @dataclass
-class Sketch:
+class TaskAnalysis:
     """What was found in one task."""
 
     names: list[Name] = field(default_factory=list)
@@ -44,38 +55,39 @@ class Sketch:
     undecided: list[str] = field(default_factory=list)
     """What is not known until the task runs."""
     scripts: set[str] = field(default_factory=set)
-    by_connection: bool = False
-    """Whether a connection decides the dialect of its SQL."""
+    deletes_files: bool = False
 
 
-class Sketcher:
+class TaskAnalyzer:
     """Reads tasks. Each template expression becomes a word, a "hole", which is the same for the same expression."""
 
     def __init__(self) -> None:
         self._holes: dict[str, str] = {}
 
-    def destroyed_by(self, task: Any) -> Sketch:
+    def destroyed_by(self, task: Any) -> TaskAnalysis:
         """Return the breaking changes of a plain or mapped task."""
-        sketch = Sketch()
+        analysis = TaskAnalysis()
         if reader := reader_of(task):
-            with _noting_failure(sketch):
+            with _noting_failure(analysis):
                 for one in _instances(task):
-                    for act in reader(one):
-                        self._add_act(sketch, one, act)
-        return sketch
+                    for operation in reader(one):
+                        self._add(analysis, one, operation)
+        return analysis
 
-    def checked_by(self, task: Any) -> Sketch:
+    def checked_by(self, task: Any) -> TaskAnalysis:
         """Return what a check or an impact sensor audits."""
-        sketch = Sketch()
-        with _noting_failure(sketch):
+        analysis = TaskAnalysis()
+        with _noting_failure(analysis):
             for one in _instances(task):
                 columns = [self._fill(column) for column in listed(one.column)]
                 for name in map(self._target, listed(one.targets)):
-                    sketch.names += [name._replace(column=column) for column in columns] or [name]
-                job = {"defaultDataset": {"datasetId": self._fill(one.default_dataset or UNKNOWN)}}
+                    analysis.names += [name._replace(column=column) for column in columns] or [name]
+                scopes = _ANY_DATABASE
+                if not getattr(one, "conn_id", None):
+                    scopes = [sql.BigQueryScope.of(UNKNOWN, self._fill(one.default_dataset or UNKNOWN))]
                 for text in listed(one.sql):
-                    self._add_script(sketch, one, str(text), [scope_of(job, UNKNOWN)], routine=True)
-        return sketch
+                    self._add_script(analysis, one, str(text), scopes, routine=True)
+        return analysis
 
     def show(self, text: str) -> str:
         """Put the template expressions back."""
@@ -94,22 +106,33 @@ class Sketcher:
 
         return _EXPRESSION.sub(hole, str(value))  # An XComArg prints as an expression.
 
-    def _add_act(self, sketch: Sketch, task: Any, act: Script | Write | Files | Names) -> None:
-        if isinstance(act, Script):
-            sketch.by_connection |= act.job is None
-            scopes: list[sql.Scope] = [ANY_POSTGRES, ANY_BIGQUERY]
-            if act.job is not None:
-                default = {key: self._fill(value) for key, value in rest_fields(act.job.get("defaultDataset")).items()}
-                project = self._fill(getattr(task, "project_id", None) or UNKNOWN)
-                scopes = [scope_of({"defaultDataset": default or {"datasetId": UNKNOWN}}, project)]
-            self._add_script(sketch, task, act.text, scopes, routine=False)
-        elif isinstance(act, Files):
-            paths = [*map(self._fill, act.objects), *(f"{self._fill(prefix)}*" for prefix in act.prefixes)]
-            sketch.names += [Name((self._fill(act.bucket), path)) for path in paths]
-        elif isinstance(act, Names):
-            sketch.names += map(self._target, listed(act.targets))
-        elif act.effect in ("drop", "expire"):
-            sketch.names.append(self._reference(act.reference, getattr(task, "project_id", None)))
+    def _add(self, analysis: TaskAnalysis, task: Any, operation: Operation) -> None:
+        project = operation.project or getattr(task, "project_id", None)
+        if isinstance(operation, RunSql):
+            scopes = _ANY_DATABASE
+            if operation.job is not None:
+                defaults = default_dataset_of(operation.job, project)
+                scopes = [sql.BigQueryScope.of(*(self._fill(part or UNKNOWN) for part in defaults))]
+            self._add_script(analysis, task, operation.text, scopes, routine=False)
+        elif isinstance(operation, RunShell):
+            script = _STATEMENT_TAG.sub(" ", self._fill(_with_files(task, operation.text)))
+            variables = {name: self._fill(value) for name, value in dict(task.env or {}).items()}
+            for inner in read_commands(script, variables, None, storage=True):
+                self._add(analysis, task, inner)
+        elif isinstance(operation, DeleteFiles):
+            paths = [*map(self._fill, operation.objects), *(f"{self._fill(one)}*" for one in operation.prefixes)]
+            analysis.names += [Name((self._fill(operation.bucket), path)) for path in paths]
+            analysis.deletes_files = True
+        elif isinstance(operation, RemoveTargets):
+            analysis.names += map(self._target, listed(operation.targets))
+        elif isinstance(operation, Opaque):
+            analysis.undecided.append(operation.reason[0].lower() + operation.reason[1:].rstrip("."))
+        elif (
+            isinstance(operation, Write)
+            and operation.effect in ("drop", "expire")
+            and "$" not in str(operation.reference)
+        ):
+            analysis.names.append(self._reference(operation.reference, project))
 
     def _reference(self, reference: Any, project: str | None) -> Name:
         if not isinstance(reference, Mapping):
@@ -130,25 +153,29 @@ class Sketcher:
                 raise
             return _dotted(value)  # A hole may stand for several parts.
 
-    def _add_script(self, sketch: Sketch, task: Any, text: str, scopes: list[sql.Scope], *, routine: bool) -> None:
+    def _add_script(
+        self, analysis: TaskAnalysis, task: Any, text: str, scopes: list[sql.Scope], *, routine: bool
+    ) -> None:
         text = "\n;".join(self._fill(_with_files(task, part)) for part in text.split("\n;"))
-        sketch.scripts.add(text)
+        analysis.scripts.add(text)
         if _WHOLE_STATEMENT.search(text):
-            sketch.undecided.append("its SQL is not known until it is rendered")
+            analysis.undecided.append("its SQL is not known until it is rendered")
         if not (routine or sql.may_break(text)):
             return
         # What a condition or a loop holds may run, so it is read as if it did.
-        code = re.sub(r"\{%.*?%\}|\{#.*?#\}", " ", text, flags=re.DOTALL)
-        script = min((sql.find_changes(code, scope) for scope in scopes), key=lambda one: len(one.unreadable))
+        code = _STATEMENT_TAG.sub(" ", text)
+        script = min(
+            (sql.find_changes(code, scope, strict=False) for scope in scopes), key=lambda one: len(one.unreadable)
+        )
         found = (change for change in script.changes if change.breaking or routine)
-        sketch.names += [_name(Target(change.target, change.column)) for change in found]
+        analysis.names += [_name(Target(change.target, change.column)) for change in found]
         reasons = [
             f"line {part.line} of its SQL cannot be read ({part.reason.rstrip('.')})" for part in script.unreadable
         ]
         if _HOLE.search(text) or code != text:  # It may read well once it is rendered.
-            sketch.undecided += reasons
+            analysis.undecided += reasons
         else:
-            sketch.unreadable += reasons
+            analysis.unreadable += reasons
 
 
 def covers(checked: Name, destroyed: Name) -> bool | None:
@@ -222,9 +249,9 @@ def _instances(task: Any) -> Iterator[Any]:
 
 
 @contextlib.contextmanager
-def _noting_failure(sketch: Sketch) -> Iterator[None]:
+def _noting_failure(analysis: TaskAnalysis) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Users' operators and readers are run here on values that are not rendered yet.
         reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        sketch.undecided.append(f"it cannot be read before it runs ({reason.rstrip('.')})")
+        analysis.undecided.append(f"it cannot be read before it runs ({reason.rstrip('.')})")

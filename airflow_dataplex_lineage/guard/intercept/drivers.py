@@ -1,0 +1,174 @@
+"""Patches for database drivers, and for ``DbApiHook.run``, which covers the drivers that have no patch of their own."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from airflow_dataplex_lineage.guard.intercept import watching
+from airflow_dataplex_lineage.guard.intercept.watching import wrap
+
+
+def _watched(original: Any, driver: str, connection_of: Callable[[Any], Any]) -> Any:
+    """Wrap a cursor's method whose first argument is SQL. This runs for every statement, so each step counts."""
+    form = {"postgres": "SELECT {}()", "mysql": "CALL {}()"}[driver] if original.__name__ == "callproc" else None
+
+    @functools.wraps(original)
+    def execute(cursor: Any, *args: Any, **kwargs: Any) -> Any:
+        watcher = watching.watcher
+        statement = args[0] if args else next((kwargs[key] for key in _SQL_ARGUMENTS if key in kwargs), "")
+        if watcher is None or (type(statement) is str and statement in watcher.harmless):
+            return original(cursor, *args, **kwargs)
+        connection = connection_of(cursor)
+        text = statement if type(statement) is str else _text_of(statement, connection)
+        done = watcher.on_statement(form.format(text) if form else text, driver, connection)
+        result = original(cursor, *args, **kwargs)
+        if done:
+            done()
+        return result
+
+    return execute
+
+
+_SQL_ARGUMENTS = ("query", "operation", "statement", "sql", "procname")
+
+
+def _text_of(statement: Any, connection: Any) -> str:
+    if isinstance(statement, str):
+        return statement
+    if hasattr(statement, "as_string"):  # Composed with psycopg's `sql` module.
+        return str(statement.as_string(connection))
+    if hasattr(statement, "interpolations"):  # A template string, whose values psycopg sends as parameters.
+        return "%s".join(statement.strings)
+    return statement.decode(errors="replace") if isinstance(statement, bytes | bytearray) else ""
+
+
+def _connection(cursor: Any) -> Any:
+    return cursor.connection
+
+
+def _watch_methods(cursor_class: type, names: tuple[str, ...], driver: str, connection_of: Any = _connection) -> None:
+    for name in names:
+        setattr(cursor_class, name, _watched(getattr(cursor_class, name), driver, connection_of))
+
+
+@functools.cache
+def _watched_subclass(cursor_class: type, names: tuple[str, ...], driver: str) -> type:
+    """Return a watched subclass of a cursor that is written in C, and so cannot be patched."""
+    subclass = type(cursor_class.__name__, (cursor_class,), {"__module__": cursor_class.__module__})
+    _watch_methods(subclass, names, driver)
+    return subclass
+
+
+def patch_psycopg(module: ModuleType) -> None:
+    """Watch psycopg 3. ``Connection.execute`` and the other synchronous cursors all come through these methods."""
+    _watch_methods(module.Cursor, ("execute", "executemany", "stream"), "postgres")
+
+
+def patch_mysql(module: ModuleType) -> None:
+    """Watch the cursors of mysqlclient, PyMySQL or mysql-connector. Their ``executemany`` calls ``execute``."""
+    owners = [cls for cls in vars(module).values() if isinstance(cls, type) and cls.__module__ == module.__name__]
+    owners = [cls for cls in owners if "execute" in vars(cls)]
+    if not owners:
+        raise AttributeError("no cursor has a method 'execute'")
+    is_connector = module.__name__.startswith("mysql.")
+    for cls in owners:
+        names = tuple(name for name in ("execute", "callproc") if name in vars(cls))
+        _watch_methods(cls, names, "mysql", (lambda cursor: cursor._connection) if is_connector else _connection)
+
+
+def patch_psycopg2(module: ModuleType) -> None:
+    """Watch the psycopg2 connections that are opened from now on."""
+
+    @functools.cache
+    def watched(base: Any) -> type:
+        def cursor(connection: Any, name: Any = None, cursor_factory: Any = None, *args: Any, **kwargs: Any) -> Any:
+            chosen = cursor_factory or connection.cursor_factory
+            if not chosen:  # A class such as DictConnection chooses its own.
+                with base.cursor(connection) as sample:
+                    chosen = type(sample)
+            factory = _watched_subclass(chosen, ("execute", "executemany", "callproc"), "postgres")
+            return base.cursor(connection, name, *args, cursor_factory=factory, **kwargs)
+
+        return type(base.__name__, (base,), {"cursor": cursor, "__module__": base.__module__})
+
+    # The private function serves those too who have imported `connect` by name.
+    @wrap(module, "_connect")
+    def _(original: Any) -> Any:
+        def connect(dsn: str, connection_factory: Any = None, **kwargs: Any) -> Any:
+            base = connection_factory or module.extensions.connection
+            return original(dsn, connection_factory=watched(base) if isinstance(base, type) else base, **kwargs)
+
+        return connect
+
+
+def patch_sqlite(module: ModuleType) -> None:
+    """Watch the SQLite connections that are opened from now on, if their file exists. A new one has no consumers."""
+    methods = ("execute", "executemany", "executescript")
+
+    @functools.cache
+    def watched(base: Any) -> type:
+        def cursor(connection: Any, factory: Any = module.Cursor) -> Any:
+            return base.cursor(connection, _watched_subclass(factory, methods, "sqlite"))
+
+        def shortcut(name: str) -> Any:  # The originals make a plain cursor.
+            return lambda connection, *args: getattr(cursor(connection), name)(*args)
+
+        return type(base.__name__, (base,), {"cursor": cursor, **{name: shortcut(name) for name in methods}})
+
+    @wrap(module.dbapi2, "connect")
+    def _(original: Any) -> Any:
+        def connect(database: Any, *args: Any, **kwargs: Any) -> Any:
+            if watching.watcher and len(args) < 4 and _is_existing_file(database, kwargs.get("uri")):
+                kwargs["check_same_thread"] = False  # An audit asks from threads of its own, while the task waits.
+                kwargs["factory"] = watched(kwargs.get("factory", module.Connection))
+            return original(database, *args, **kwargs)
+
+        return connect
+
+    module.connect = module.dbapi2.connect  # type: ignore[attr-defined]
+
+
+def _is_existing_file(database: Any, is_uri: object) -> bool:
+    path = os.fsdecode(database)
+    if is_uri and path.startswith("file:"):
+        from urllib.parse import unquote, urlsplit
+
+        path = unquote(urlsplit(path).path)
+    return os.path.isfile(path) and os.path.getsize(path) > 0  # noqa: PTH113, PTH202
+
+
+def patch_hooks(module: ModuleType) -> None:
+    """Watch ``run`` of ``DbApiHook``, and of each subclass that has its own, present or future."""
+
+    def patch(cls: Any) -> None:
+        if "run" in vars(cls):
+            wrap(cls, "run")(_watched_run)
+        for subclass in cls.__subclasses__():
+            patch(subclass)
+
+    def __init_subclass__(cls: type, /, **kwargs: Any) -> None:
+        super(module.DbApiHook, cls).__init_subclass__(**kwargs)
+        patch(cls)
+
+    if "run" not in vars(module.DbApiHook):
+        raise AttributeError("DbApiHook has no method 'run'")
+    patch(module.DbApiHook)
+    module.DbApiHook.__init_subclass__ = classmethod(__init_subclass__)
+
+
+def _watched_run(original: Any) -> Any:
+    def run(hook: Any, sql: Any, *args: Any, **kwargs: Any) -> Any:
+        if not watching.watcher:
+            return original(hook, sql, *args, **kwargs)
+        sql = list(sql) if hasattr(sql, "__next__") else sql
+        statements = sql if isinstance(sql, list | tuple) else [sql]
+        # A composed statement can be read only with a connection, so the driver's patch sees it.
+        text = "\n;".join(statements) if all(isinstance(one, str) for one in statements) else ""
+        with watching.watcher.on_hook_run(text, hook):
+            return original(hook, sql, *args, **kwargs)
+
+    return run

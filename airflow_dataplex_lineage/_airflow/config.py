@@ -17,6 +17,11 @@ def is_airflow_loaded() -> bool:
     )
 
 
+def is_openlineage_loaded() -> bool:
+    """Tell whether this process has imported the OpenLineage provider, as every task that sends lineage has."""
+    return "airflow.providers.openlineage.plugins.adapter" in sys.modules
+
+
 def section(name: str) -> dict[str, str]:
     """Return the keys of a section with their values as text."""
     from airflow.providers.common.compat.sdk import conf

@@ -98,7 +98,7 @@ def openlineage_namespace() -> str:
 
 def configured_transport() -> Mapping[str, Any]:
     """Return the configuration of OpenLineage's transport."""
-    if config.is_airflow_loaded() or _has_other_openlineage_sources():
+    if config.is_openlineage_loaded() or _has_other_openlineage_sources():
         return config.openlineage_transport()
     try:
         transport = json.loads(airflow_section("openlineage").get("transport", "{}"))

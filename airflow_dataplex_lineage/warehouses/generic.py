@@ -148,10 +148,12 @@ class GenericWarehouse(DatabaseWarehouse):
             schemas = [schema for schema in inspector.get_schema_names() if schema.lower() not in _SYSTEM_SCHEMAS]
         gaps = []
         for schema in schemas:
+            with self._asking() as inspector:
+                view_names = set(inspector.get_view_names(schema))
             for table in self._tables(schema):
                 try:
                     with self._asking() as inspector:
-                        if table in inspector.get_view_names(schema):
+                        if table in view_names:
                             views.append((schema, table, str(inspector.get_view_definition(table, schema))))
                         else:
                             for key in inspector.get_foreign_keys(table, schema):

@@ -11,16 +11,17 @@ from airflow_dataplex_lineage import registry, sql
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.evidence import AuditContext
 from airflow_dataplex_lineage.findings import Gap
+from airflow_dataplex_lineage.impact.replacements import compare_script, replaced_by
 from airflow_dataplex_lineage.impact.request import AuditRequest
 from airflow_dataplex_lineage.impact.rules import times_of
 from airflow_dataplex_lineage.names import BigQueryName, Target, is_scratch
 from airflow_dataplex_lineage.projects.columns import Table
 from airflow_dataplex_lineage.projects.loading import load_project
-from airflow_dataplex_lineage.projects.model import Project
+from airflow_dataplex_lineage.projects.model import Node, Project
 from airflow_dataplex_lineage.projects.next_run import NextRun, plan_next_run
 from airflow_dataplex_lineage.projects.production import with_production_names
 from airflow_dataplex_lineage.projects.rebuild import Rebuild
-from airflow_dataplex_lineage.warehouses import Warehouses
+from airflow_dataplex_lineage.warehouses import Warehouse, Warehouses
 
 if TYPE_CHECKING:
     from airflow_dataplex_lineage.warehouses.bigquery import BigQueryWarehouse
@@ -40,7 +41,7 @@ def add_project(request: AuditRequest, warehouses: Warehouses, tool: str, file: 
     project = with_production_names(compiled, base)
     tables = _LiveTables(cast("BigQueryWarehouse", warehouses.named("bigquery")))
     run = plan_next_run(project, base, tables.look_up)
-    if project is not compiled:
+    if project.is_renamed:
         request.notes.append(f"{compiled.file} was compiled for another target. Production's names are used here.")
     if not base:
         _check_without_base(run, tables, warehouses)
@@ -56,11 +57,21 @@ def add_project(request: AuditRequest, warehouses: Warehouses, tool: str, file: 
             if new_type:
                 request.notes.append(f"The column {path} of {table} changes from {old_type} to {new_type}.")
     for node, text in run.scripts:
-        if "{{" not in text and "{%" not in text:  # dbt renders hooks only when it runs them.
-            script = sql.find_changes(text, project.scope_of(node), strict=False)
-            request.add_script(script._replace(changes=[change for change in script.changes if change.breaking]))
+        _add_script(request, warehouses.named("bigquery"), project, node, text)
     if request.is_empty and not run.failures:
         request.notes.append("The project's next run removes no table or column.")
+
+
+def _add_script(request: AuditRequest, warehouse: Warehouse, project: Project, node: Node, text: str) -> None:
+    """Add what a hook or an operation drops, and the columns that it takes from tables other than its own."""
+    scope = project.scope_of(node)
+    script = warehouse.read_script(text, scope, strict=False)
+    request.add_script(script._replace(changes=[change for change in script.changes if change.breaking], unnamed=[]))
+    for replacement in compare_script(text, script, scope, warehouse, replaced_by(script).keys() - {node.table}):
+        request.add_replacement(replacement)
+        if replacement.before and replacement.after is None:
+            reason = f"The columns that {project.describe(node)} gives {replacement.name} cannot be told."
+            request.gaps.append(Gap(reason, "Compare them yourself and set accept_unknown."))
 
 
 def _base_of(project: Project, file: File | None, warehouses: Warehouses) -> Project | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import hashlib
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -85,6 +86,9 @@ class _Reader:
         ]
         relation = entry.get("relation_name") or ""
         scripts = [_THIS.sub(lambda _: relation, hook) for hook in hooks if hook]
+        unrendered = [script for script in scripts if "{{" in script or "{%" in script]
+        scripts = [script for script in scripts if script not in unrendered]
+        looks_up_columns = self._calls(entry, _COLUMN_LOOKUP)
         is_contracted = (config.get("contract") or {}).get("enforced")
         group = config.get("group") or entry.get("group")
         meta = {**(entry.get("meta") or {}), **(config.get("meta") or {})}
@@ -96,16 +100,17 @@ class _Reader:
             _configured_place(entry),
             query=code if is_sql and kind != "operation" else None,
             scripts=tuple([code] if kind == "operation" and code else scripts),
+            unrendered_hooks="\n".join(unrendered),
             depends_on=self._depends_on(entry),
             is_view=config.get("materialized") == "view",
             on_schema_change=_on_schema_change(kind, config),
             is_compiled=kind == "seed" or code is not None,
-            looks_up_columns=self._calls(entry, _COLUMN_LOOKUP),
-            runs_other_queries=self._calls(entry, _OTHER_QUERY),
+            looks_up_columns=looks_up_columns,
+            runs_other_queries=bool(unrendered) or self._calls(entry, _OTHER_QUERY),
             required_columns=_required_columns(kind, config),
             contract=tuple(column for column in entry["columns"] if "." not in column) if is_contracted else None,
             added_columns=self._seed_columns(entry) if kind == "seed" else _snapshot_columns(kind, config),
-            checksum=(entry.get("checksum") or {}).get("checksum", ""),
+            checksum=self._jinja_digest(entry) if looks_up_columns else entry.get("checksum", {}).get("checksum", ""),
             file=self._file(entry),
             source_text=entry.get("raw_code") or "",
             owners=(*self._owners.get(group, ()), *_contacts(meta.get("owner"))),
@@ -143,6 +148,16 @@ class _Reader:
             or not self._callers[functions].isdisjoint(one.get("depends_on", {}).get("macros", ()))
             for one in self._with_inlined(entry)
         )
+
+    def _jinja_digest(self, entry: Json) -> str:
+        """Return a digest of all the Jinja that a node's SQL is made from."""
+        parts, seen = self._with_inlined(entry), set()
+        for part in parts:  # The list grows as it is walked.
+            names = [name for name in part.get("depends_on", {}).get("macros", ()) if name not in seen]
+            seen.update(names)
+            parts += [self._manifest["macros"][name] for name in names if name in self._manifest["macros"]]
+        texts = sorted(part.get("raw_code") or part.get("macro_sql", "") for part in parts)
+        return hashlib.sha256(repr(texts).encode()).hexdigest()
 
     def _seed_columns(self, entry: Json) -> tuple[sql.Column, ...]:
         """Read a seed's header. The result is empty if the file is not at hand."""

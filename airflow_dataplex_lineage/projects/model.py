@@ -53,6 +53,8 @@ class Node:
     query: str | None = None
     scripts: tuple[str, ...] = ()
     """Hooks and operations, which run beside the query."""
+    unrendered_hooks: str = ""
+    """The text of hooks that still hold Jinja. dbt renders them only when it runs them."""
     depends_on: tuple[str, ...] = ()
     is_view: bool = False
     on_schema_change: OnSchemaChange = OnSchemaChange.REPLACE
@@ -69,7 +71,7 @@ class Node:
     added_columns: tuple[sql.Column, ...] = ()
     """Columns that do not come from the query: all those of a seed, and the tool's own in a snapshot."""
     checksum: str = ""
-    """Of its source file."""
+    """Of its source file and, if it looks up columns, of the macros and ephemeral models that it uses."""
     file: str = ""
     source_text: str = ""
     owners: tuple[str, ...] = ()
@@ -101,6 +103,8 @@ class Project:
     nodes: dict[str, Node]
     digest: int = 0
     """Of the file's content."""
+    is_renamed: bool = False
+    """Whether it was compiled for another target, and has since been given production's names."""
     _queries: dict[Node, sql.Query] = field(default_factory=dict, init=False)
 
     @functools.cached_property
@@ -152,6 +156,12 @@ class Project:
         if node not in self._queries:
             self._queries[node] = sql.read_query(text_of(node), self.scope_of(node))
         return self._queries[node]
+
+    def hooks_may_use(self, node: Node, table: str) -> bool:
+        """Tell whether a hook that cannot be read names a table, or the model that builds it."""
+        builder = self.builders.get(table)
+        words = sql.identifiers(node.unrendered_hooks)
+        return sql.mentions(words, table) or bool(builder and builder.short_name.lower() in words)
 
     def declared_inputs(self, node: Node) -> list[str]:
         """Return the tables that a node depends on through ``ref`` and ``source``."""
@@ -206,4 +216,7 @@ def _first_word(table: str) -> str:
 
 
 def _named_tables(node: Node) -> list[tuple[str, str]]:
-    return [(dataset, table + star) for dataset, table, star in _DATASET_AND_TABLE.findall(text_of(node).lower())]
+    return [
+        (dataset, table + star)
+        for dataset, table, star in _DATASET_AND_TABLE.findall(f"{text_of(node)} {node.unrendered_hooks}".lower())
+    ]

@@ -90,11 +90,11 @@ class _Planner:
         if not node.builds_table and not (inputs or self._base):
             return
         if node.looks_up_columns and node.builds_table:
-            if inputs:
-                self._cannot_tell(node, f"Its SQL was written from the columns that {inputs[0]} has today")
+            if losing := [table for table in inputs if table in self._run.changed_columns]:
+                self._cannot_tell(node, f"Its SQL was written from the columns that {losing[0]} has today")
                 return
-            if old and old.checksum == node.checksum:  # Where its inputs were not built, it compiled without them.
-                return
+            if old and old.checksum == node.checksum and self._project.is_renamed:
+                return  # Its inputs may not be built for that target, and then it compiled without their columns.
         result = columns_of(self._project, node, self._columns_after)
         failure = self._failure_of_query(node, old, result, inputs) or self._failure_of_scripts(node, result, inputs)
         if node.builds_table and not (failure and failure.is_certain):
@@ -127,15 +127,17 @@ class _Planner:
 
     def _failure_of_scripts(self, node: Node, result: sql.QueryColumns, inputs: Sequence[str]) -> Failure | None:
         """Judge what the type checker did not see by the columns that it names: hooks, Python and unparsed SQL."""
-        if result.parsed and not node.scripts:
+        if result.parsed and not (node.scripts or node.unrendered_hooks):
             return None
         parts = (*node.scripts, *([node.query] if node.query and not result.parsed else ()))
         query = sql.read_query("\n;\n".join(parts), self._project.scope_of(node))
         read = {*query.tables, *query.written, *query.unexplained}
-        is_opaque = not query.parsed or not parts
+        is_opaque = not query.parsed or not (node.query or node.scripts)
         causes: dict[str, list[str]] = {}
         is_certain = False
-        for table in (table for table in inputs if is_opaque or table in read):
+        for table in inputs:
+            if not (is_opaque or table in read or self._project.hooks_may_use(node, table)):
+                continue
             for change in self._run.changed_columns.get(table, ()):
                 if (use := query.use_of(table, change.path)) in (ColumnUse.NAMED, ColumnUse.UNSURE):
                     causes.setdefault(table, []).append(change.path)
@@ -195,7 +197,8 @@ class _Planner:
 def _definition(node: Node) -> tuple[object, ...]:
     """Return what decides a node's columns and whether it runs."""
     code = node.query if node.query is not None else node.checksum
-    return code, node.scripts, node.is_view, node.on_schema_change, node.required_columns, node.contract
+    seed_types = [column for column in node.added_columns if column.type]
+    return code, seed_types, node.scripts, node.is_view, node.on_schema_change, node.required_columns, node.contract
 
 
 def _names(columns: Columns) -> list[object]:

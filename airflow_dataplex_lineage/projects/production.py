@@ -30,7 +30,8 @@ def with_production_names(project: Project, base: Project | None) -> Project:
         scripts = tuple(_FULL_NAME.sub(rename, script) for script in node.scripts)
         return dataclasses.replace(node, place=moves.get(node.place, node.place), query=query, scripts=scripts)
 
-    return dataclasses.replace(project, nodes={name: moved(node) for name, node in project.nodes.items()})
+    nodes = {name: moved(node) for name, node in project.nodes.items()}
+    return dataclasses.replace(project, nodes=nodes, is_renamed=True)
 
 
 class _Places:

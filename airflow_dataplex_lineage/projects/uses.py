@@ -34,12 +34,15 @@ def uses_of(project: Project, table: str) -> Iterator[Use]:
             continue
         use, query = use_by(project, node, table, table.rpartition(".")[2]), project.read(node)
         names = [name for name in sorted({*query.tables, *query.written, *query.routines}) if covers(name, table)]
+        is_in_hook = project.hooks_may_use(node, table)
         if names:
             is_wildcard = all("*" in name for name in names)
             # BigQuery refuses a wildcard query once a column has been dropped from one of its tables.
-            use_of = functools.partial(query.use_of, table) if query.parsed and not is_wildcard else None
+            use_of = (
+                functools.partial(query.use_of, table) if query.parsed and not (is_wildcard or is_in_hook) else None
+            )
             yield use._replace(use_of=use_of, through_wildcard=is_wildcard)
         elif table in project.declared_inputs(node):
             yield use
-        elif table in query.unexplained or (not query.parsed and sql.mentions(text_of(node), table)):
+        elif is_in_hook or table in query.unexplained or (not query.parsed and sql.mentions(text_of(node), table)):
             yield use._replace(doubt="Its SQL names it, but could not be read in full.")

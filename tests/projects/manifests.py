@@ -49,6 +49,7 @@ def manifest(file, models, *, tests=None, exposures=None, project="shop", datase
         "sources": {
             "source.shop.raw.orders": {"name": "orders", "database": "shop", "schema": "raw", "identifier": "orders"}
         },
+        "macros": {},
         "groups": {"group.shop.finance": {"name": "finance", "owner": {"email": "finance@example.com"}}},
         "exposures": {
             f"exposure.shop.{name}": {

@@ -147,6 +147,23 @@ def test_sql_that_a_macro_wrote_from_todays_columns_is_not_trusted(review):
     starred = {"sql": "SELECT id, note FROM {stage}", "raw_code": "{{ adapter.get_columns_in_relation(ref('stage')) }}"}
     report = review({"stage": "SELECT id, email, amount FROM {raw}"}, before={"starred": starred})
     assert (report["verdict"], consumers(report)) == ("unknown", set())
+    assert review({"stage": "SELECT *, 1 AS one FROM {raw}"}, before={"starred": starred})["verdict"] == "clear"
+
+
+def test_a_hook_with_jinja_counts_only_if_it_names_the_table(review):
+    def consumers_with(hook):
+        reader = {"sql": "SELECT id FROM {stage}", "post-hook": [{"sql": hook}]}
+        return consumers(review({"stage": "SELECT id, email, amount FROM {raw}"}, before={"ids": reader}), "possible")
+
+    assert consumers_with("{{ grant_select(this) }}") == set()
+    assert consumers_with("{{ archive(ref('stage')) }}") == {"ids"}
+
+
+def test_a_new_hook_is_audited_as_sql_is(review, bigquery):
+    bigquery.table("shop.raw.old")
+    bigquery.view("shop.bi.old_mail", "SELECT email FROM shop.raw.old")
+    for hook in ("DROP TABLE shop.raw.old", "CREATE OR REPLACE TABLE raw.old AS SELECT 1 AS id"):
+        assert consumers(review({"mail": {"sql": MODELS["mail"], "pre-hook": [{"sql": hook}]}})) == {"old_mail"}
 
 
 def test_a_failure_with_no_target_can_be_waived(review, tmp_path):

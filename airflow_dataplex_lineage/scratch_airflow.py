@@ -74,8 +74,9 @@ def answer() -> None:
 def _environment(home: str) -> dict[str, str]:
     """Keep the user's policy, variables and importable folders, and none of their database, secrets backend or logs."""
     environment = {key: value for key, value in os.environ.items() if not key.startswith(_CUT_OFF)}
-    for key, value in sources.airflow_section(sources.SECTION).items():
-        environment[f"AIRFLOW__{sources.SECTION}__{key}".upper()] = value
+    for section in (sources.SECTION, "openlineage"):
+        for key, value in sources.airflow_section(section).items():
+            environment[f"AIRFLOW__{section}__{key}".upper()] = value
     core = sources.airflow_section("core")
     kept = {key: core[key] for key in _CORE_OPTIONS if key in core}
     kept |= {f"{name}_folder": _folder(name) for name in ("dags", "plugins")}

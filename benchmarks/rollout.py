@@ -46,9 +46,11 @@ def _log(where: str) -> VerdictLog:
 
 
 def _summarized(where: str, records: int) -> str:
+    before = os.times()
     done = run_process(*COMMAND, "verdicts", "--state", where, "--format", "json")
     assert sum(step["count"] for step in json.loads(done.output)["steps"]) == records
-    return str(done)
+    cpu = sum(os.times()[2:4]) - sum(before[2:4])
+    return f"{duration(cpu)} of CPU ({done})"
 
 
 def verdicts(records: int) -> Iterator[Row]:

@@ -84,7 +84,7 @@ def check(lineage_emulator):
     from airflow_dataplex_lineage.operators import DataplexImpactCheckOperator
 
     def run(task_id, **arguments):
-        task = DataplexImpactCheckOperator(task_id=task_id, dag=DAG("nightly"), **arguments)
+        task = DataplexImpactCheckOperator(task_id=task_id, dag=DAG("nightly", schedule=None), **arguments)
         with contextlib.suppress(AirflowFailException):
             return task.execute({"task": task})["verdict"]
 

@@ -33,8 +33,9 @@ def run(args: argparse.Namespace) -> Exit:
 
 def _lint_in_scratch_airflow(paths: list[str]) -> LintResult:
     answer = call_in_scratch_airflow("airflow_dataplex_lineage.guard:lint", *paths)
-    findings, notes = ([Finding(_short(file), *rest) for file, *rest in rows] for rows in answer[:2])
-    return LintResult(findings, notes, *answer[2:])
+    lists = (answer.findings, answer.notes, answer.no_datasets)
+    findings, notes, silent = ([Finding(_short(file), *rest) for file, *rest in rows] for rows in lists)
+    return LintResult(findings, notes, answer.tasks, answer.covered, tuple(silent))
 
 
 def _short(file: str) -> str:
@@ -46,15 +47,26 @@ def _text(result: LintResult) -> Iterator[str]:
     from airflow_dataplex_lineage.report.wording import plain
 
     yield from (plain(repr(finding)) for finding in sorted(result.findings + result.notes))
+    yield from map(plain, _without_datasets(result))
     unseen = sum(note.rule == OUT_OF_REACH for note in result.notes)
     yield f"{result.covered:,} of {result.tasks:,} tasks are guarded at run time, and {unseen:,} are out of reach"
     yield f"{len(result.findings):,} to correct, {len(result.notes) - unseen:,} undecided"
 
 
+def _without_datasets(result: LintResult) -> Iterator[str]:
+    """Most DAGs have many such tasks, so each reason is given once, with a line for each DAG."""
+    groups: dict[str, dict[str, list[str]]] = {}
+    for row in result.no_datasets:
+        groups.setdefault(row.message, {}).setdefault(row.dag_id, []).append(row.task_id)
+    for message, dags in groups.items():
+        yield f"Each of these tasks {message}"
+        yield from (f"  {dag_id}: {', '.join(tasks)}" for dag_id, tasks in dags.items())
+
+
 def _json(result: LintResult) -> Iterator[str]:
     lists = {
         key: [{**row._asdict(), "message": row.sentence} for row in rows]
-        for key, rows in (("findings", result.findings), ("notes", result.notes))
+        for key, rows in (("findings", result.findings), ("notes", result.notes), ("no_datasets", result.no_datasets))
     }
     yield json.dumps({"format": 1, **lists, "tasks": result.tasks, "covered": result.covered}, indent=2)
 

@@ -11,7 +11,7 @@ from collections.abc import Hashable, Mapping
 from functools import cached_property
 from typing import Any
 
-from airflow_dataplex_lineage import auditing, compat, report, sql, task_audit, task_reports
+from airflow_dataplex_lineage import auditing, compat, report, sql, task_audit, task_reports, task_verdicts
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.credentials import connect
 from airflow_dataplex_lineage.guard.arming import Guard
@@ -114,9 +114,12 @@ class Audits:
         """A task has one report. A verdict that stopped a step is never replaced by a later one that did not."""
         if impact.may_proceed and self._has_stopped:
             log.info("%s", report.headline(impact))
+            task_verdicts.record(impact, self._context, connection)
             return
         self._has_stopped |= not impact.may_proceed
-        self._unpublished = impact, connection
+        replaced, self._unpublished = self._unpublished, (impact, connection)
+        if replaced:
+            task_verdicts.record(replaced[0], self._context, replaced[1])
         if self._owner == (os.getpid(), threading.current_thread()):
             self.publish()
         else:  # Only the task's main thread may talk to Airflow. It publishes when the task ends.

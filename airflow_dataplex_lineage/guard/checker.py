@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from airflow_dataplex_lineage import auditing, compat, sql, task_audit
+from airflow_dataplex_lineage import auditing, compat, sql, task_audit, task_verdicts
 from airflow_dataplex_lineage.errors import DataplexLineageError, InputError, ServiceError
 from airflow_dataplex_lineage.findings import Gap
 from airflow_dataplex_lineage.guard import afterwards
@@ -39,7 +39,7 @@ class Checker:
     def __init__(
         self, guard: Guard, task: Any, context: Mapping[str, Any], started: float, appends: list[Write]
     ) -> None:
-        self._guard = guard
+        self._guard, self._context = guard, context
         self._audits = Audits(guard, task, context)
         self._tables = TaskTables(datetime.fromtimestamp(int(started * 1000) / 1000, UTC))
         self._google = GoogleReader(self._audits, task, appends)
@@ -140,6 +140,7 @@ class Checker:
             if self._guard.mode != "warn":
                 raise
             log.warning(WARNING, error)
+            task_verdicts.record_failure(error, self._context)
         step.find_gone()
 
     def _add_targets(self, step: Step) -> None:

@@ -235,6 +235,10 @@ class TaskWatcher:
         except Exception as error:
             if self._guard.mode in ("warn", "record"):
                 log.log(logging.WARNING if self._guard.mode == "warn" else logging.DEBUG, WARNING, error)
+                if self._guard.mode == "warn":
+                    from airflow_dataplex_lineage import task_verdicts
+
+                    task_verdicts.record_failure(error, self._context)
                 return
             from airflow_dataplex_lineage import compat
 

@@ -40,3 +40,5 @@ class LintResult(NamedTuple):
     tasks: int = 0
     covered: int = 0
     """How many of the tasks are stopped at run time if they would break something."""
+    no_datasets: tuple[Finding, ...] = ()
+    """The tasks that will report no datasets to OpenLineage, each with the rule ``no-datasets``."""

@@ -17,6 +17,7 @@ from airflow_dataplex_lineage.guard.arming import guard_of
 from airflow_dataplex_lineage.guard.reach import out_of_reach
 from airflow_dataplex_lineage.guard.readers.operators import is_registered
 from airflow_dataplex_lineage.lint.analysis import Name, TaskAnalysis, TaskAnalyzer, covers
+from airflow_dataplex_lineage.lint.datasets import why_no_datasets
 from airflow_dataplex_lineage.lint.findings import IMPORT_ERROR, OUT_OF_REACH, Finding, LintResult
 from airflow_dataplex_lineage.lint.trigger_rules import TriggerRules, class_names
 
@@ -43,7 +44,15 @@ def lint(*dags: Any) -> LintResult:
         tasks += sum(not task.inherits_from_empty_operator for task in dag.tasks)
     if not (loaded or result.findings):
         raise InputError(f"There is no DAG in {', '.join(map(str, dags)) or 'nothing'}. Name a DAG file or its folder.")
-    return LintResult(sorted(set(result.findings)), sorted(set(result.notes)), tasks, covered)
+    silent = (
+        Finding(*_place(task), dag.dag_id, task.task_id, "no-datasets", reason)
+        for dag in loaded
+        for task in dag.tasks
+        if (reason := why_no_datasets(task))
+    )
+    return LintResult(
+        sorted(set(result.findings)), sorted(set(result.notes)), tasks, covered, tuple(sorted(set(silent)))
+    )
 
 
 class _DagLinter:

@@ -245,6 +245,18 @@ def test_warn_publishes_and_goes_on_but_does_not_weaken_guarded(shop, setting):
     assert start(guarded(delete("mart.contacts"))).outcome == "fails"
 
 
+def test_warn_records_what_enforce_would_stop_even_if_no_audit_could_run(shop, setting, command):
+    setting(guard="warn", waivers="/no/such/file.yaml")
+    assert start(query("DROP TABLE raw.idle")).outcome == "goes on"
+    setting(waivers="")
+    assert start(query("DROP TABLE raw.orders")).outcome == "goes on"
+    steps = command("verdicts", "--format", "json").json["steps"]
+    assert sorted((step["verdict"], step["went_ahead"], step["count"]) for step in steps) == [
+        ("blocked", True, 1),
+        ("unknown", True, 1),
+    ]
+
+
 def test_the_arguments_of_guarded_win_over_the_policy(shop, setting):
     setting(guard="enforce")
     assert start(guarded(delete("raw.orders"), ignore="test-project.mart.*")).outcome == "goes on"

@@ -249,7 +249,7 @@ def test_warn_records_what_enforce_would_stop_even_if_no_audit_could_run(shop, s
     setting(guard="warn", waivers="/no/such/file.yaml")
     assert start(query("DROP TABLE raw.idle")).outcome == "goes on"
     setting(waivers="")
-    assert start(query("DROP TABLE raw.orders")).outcome == "goes on"
+    assert start(delete("raw.orders")).outcome == "goes on"
     steps = command("verdicts", "--format", "json").json["steps"]
     assert sorted((step["verdict"], step["went_ahead"], step["count"]) for step in steps) == [
         ("blocked", True, 1),

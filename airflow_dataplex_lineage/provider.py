@@ -21,7 +21,7 @@ def get_provider_info() -> dict[str, Any]:
     options = {
         name: {
             "description": option.metadata["description"],
-            "version_added": "0.1.0",
+            "version_added": option.metadata["added"],
             "type": "string",
             "example": option.metadata["example"],
             "default": "",

@@ -26,8 +26,12 @@ _SHARED_WITH_TRANSPORT = (
 )
 
 
-def _option(default: object, read: Callable[[object], object], example: str, description: str) -> Any:
-    return dataclasses.field(default=default, metadata={"read": read, "example": example, "description": description})
+def _option(
+    default: object, read: Callable[[object], object], example: str, description: str, added: str = "0.1.0"
+) -> Any:
+    """Declare a setting. ``added`` is the release that first had it."""
+    metadata = {"read": read, "example": example, "description": description, "added": added}
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -39,7 +43,10 @@ class Settings:
         None, values.project, "my-project", "The project, by id or number, that stores lineage and runs searches."
     )
     location: tuple[str, ...] = _option(
-        (), values.list_of(values.location), "us,us-central1", "Lineage is written to the first and searched in all."
+        (),
+        values.list_of(values.location),
+        "us,us-central1",
+        "One location or several. Lineage is written to the first, and searched in all.",
     )
     gcp_conn_id: str | None = _option(None, values.text, "google_cloud_default", "The Google Cloud connection to use.")
     impersonation_chain: tuple[str, ...] = _option(
@@ -53,25 +60,34 @@ class Settings:
         None, values.whole(), "5000", "Your quota, if it is not the documented one. Bulk work stays under it."
     )
     namespace_aliases: Mapping[str, str] | None = _option(
-        None, values.mapping, '{"postgres://replica:5432": "postgres://db:5432"}', "OpenLineage namespaces to rename."
+        None,
+        values.mapping,
+        '{"postgres://replica:5432": "postgres://db:5432"}',
+        "A JSON object that renames OpenLineage namespaces, such as a replica's to its primary's.",
     )
 
     state: str | None = _option(
-        None, values.text, "gs://my-bucket/lineage", "A folder or gs:// URL for what the provider remembers."
+        None,
+        values.text,
+        "gs://my-bucket/lineage",
+        "A folder or gs:// URL for what the provider remembers.",
+        added="0.2.0",
     )
 
     # Delivery
     spool: str | None = _option(None, values.text, "gs://my-bucket/spool", "A folder or gs:// URL for unsent events.")
-    spool_max_mb: float = _option(1024, values.positive, "4096", "The most that the spool may hold.")
-    send_timeout: float = _option(2.5, values.positive, "5", "Seconds that one event may cost a task, all told.")
+    spool_max_mb: float = _option(1024, values.positive, "4096", "The most megabytes that the spool may hold.")
+    send_timeout: float = _option(
+        2.5, values.positive, "5", "The most seconds that a task spends on sending one event, with its retries."
+    )
     facets: tuple[str, ...] = _option((), _TEXTS, "sql,ownership", "Facets to send besides those the service uses.")
     column_links: bool = _option(False, values.switch, "true", "Also write column lineage as native column links.")
 
     # The audit
     evidence: tuple[str, ...] | None = _option(
-        None, values.evidence, "lineage,views", "Sources to consult. The default is every one that applies."
+        None, values.evidence, "lineage,views", "The sources of evidence to ask. The default is every one that applies."
     )
-    ignore: tuple[str, ...] = _option((), _TEXTS, "shop.sandbox.*", "Globs of whole names that are no consumers.")
+    ignore: tuple[str, ...] = _option((), _TEXTS, "shop.sandbox.*", "Globs of names that do not count as consumers.")
     waivers: tuple[Any, ...] = _option(
         (), values.items, "/home/airflow/gcs/dags/waivers.yaml", "Waiver files, or their gs:// URLs."
     )
@@ -80,25 +96,50 @@ class Settings:
         values.items,
         "gs://my-bucket/dbt/manifest.json",
         "Compiled dbt and Dataform projects, as production runs them.",
+        added="0.2.0",
     )
-    since: datetime | timedelta | None = _option(None, values.past, "14d", "Set aside any use older than this.")
+    since: datetime | timedelta | None = _option(
+        None, values.past, "14d", "Set aside history from before this date or age."
+    )
     projects: tuple[str, ...] = _option(
-        (), values.list_of(values.project), "shop,shop-bi", "Projects whose views and jobs are searched."
+        (),
+        values.list_of(values.project),
+        "shop,shop-bi",
+        "Projects whose views, jobs and scheduled queries are searched.",
     )
-    dags: tuple[str, ...] = _option((), _TEXTS, "/repo/dags", "Folders of DAGs to read in place of Airflow's own.")
-    job_history_days: int = _option(100, values.whole(180), "180", "How far back job history is read.")
-    max_bytes_billed: int = _option(100 * 2**30, values.whole(), "10000000000", "The cap on each evidence query.")
+    dags: tuple[str, ...] = _option(
+        (), _TEXTS, "/repo/dags", "Folders of DAGs to read in place of Airflow's own.", added="0.2.0"
+    )
+    job_history_days: int = _option(
+        100, values.whole(180), "180", "How many days of BigQuery's job history are read, up to 180."
+    )
+    max_bytes_billed: int = _option(
+        100 * 2**30, values.whole(), "10000000000", "The most bytes that BigQuery may bill for one query of an audit."
+    )
     max_audit_bytes_billed: int = _option(
-        2**40, values.whole(), "200000000000", "The cap on all the queries of one audit together."
+        2**40,
+        values.whole(),
+        "200000000000",
+        "The most bytes that BigQuery may bill for all the queries of one audit.",
+        added="0.2.0",
     )
     audit_timeout: float = _option(600, values.positive, "1800", "Seconds that an audit or a trace may take.")
-    max_nodes: int = _option(250_000, values.whole(), "1000000", "Nodes that an audit or a trace may visit.")
+    max_nodes: int = _option(
+        250_000, values.whole(), "1000000", "How many tables and other names an audit or a trace may visit."
+    )
     reports: str | None = _option(None, values.text, "gs://my-bucket/reports", "A folder or URL for full reports.")
 
     # The guard
-    guard: str = _option("off", values.one_of("off", "warn", "enforce"), "enforce", "The cluster policy's mode.")
+    guard: str = _option(
+        "off",
+        values.one_of("off", "warn", "enforce"),
+        "enforce",
+        "`warn` audits the destructive steps of every DAG, `enforce` also stops them, and `off` does neither.",
+    )
     guard_dags: tuple[str, ...] = _option(("*",), _TEXTS, "finance_*", "Globs of the DAG ids that the policy covers.")
-    guard_exempt_dags: tuple[str, ...] = _option((), _TEXTS, "sandbox_*", "Globs of the DAG ids that it leaves alone.")
+    guard_exempt_dags: tuple[str, ...] = _option(
+        (), _TEXTS, "sandbox_*", "Globs of the DAG ids that the policy leaves alone."
+    )
     guard_gcs: bool = _option(False, values.switch, "true", "Let the policy guard Cloud Storage deletions too.")
     guard_replaced_tables: bool = _option(
         True, values.switch, "false", "Let the policy audit columns that vanish when a table is replaced."
@@ -107,7 +148,7 @@ class Settings:
     # Safe drops
     receipts: str | None = _option(None, values.text, "gs://my-bucket/receipts", "A folder or URL for drop receipts.")
     backup_dataset: str | None = _option(None, values.text, "shop.backups", "The dataset that holds drop snapshots.")
-    backup_days: int = _option(30, values.whole(), "90", "How long a drop's snapshot is kept.")
+    backup_days: int = _option(30, values.whole(), "90", "How many days a drop's snapshot is kept.")
 
     @classmethod
     def resolve(cls, **arguments: object) -> Settings:

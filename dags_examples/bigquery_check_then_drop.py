@@ -1,4 +1,6 @@
-"""The demo's three DAGs, on BigQuery. Replace the project `shop` with your own.
+"""A check as a task of its own, before a drop. One DAG builds tables, and two try to drop one each.
+
+Replace the project `shop` with your own. To audit inside the dropping task instead, use `guarded`.
 
 No task declares inlets or outlets: Airflow reads the tables from each job, and the transport sends them.
 """

@@ -1,4 +1,4 @@
-"""Drop a table and its view with a way back, and a second DAG that takes that way."""
+"""One DAG backs up and drops a table and its view. The other restores them from the drop's receipt."""
 
 from airflow.providers.common.compat.sdk import DAG
 

@@ -165,3 +165,16 @@ class Sandbox:
         """Return how a DAG's run ended, or ``None`` until it has."""
         rows = self.query("SELECT state FROM dag_run WHERE dag_id = ? AND state IN ('success', 'failed')", dag_id)
         return str(rows[0][0]) if rows else None
+
+    def xcom(self, dag_id: str, task_id: str, key: str = "impact", map_index: int = -1) -> Any:
+        """Return what a task pushed last, or ``None``."""
+        source, index = "xcom", "map_index"
+        if self._has_new_tables():
+            source, index = "xcom_v2 JOIN task_instance ti ON ti.id = task_instance_id", "region_index"
+        where = f"dag_id = ? AND task_id = ? AND key = ? AND {index} = ? ORDER BY timestamp"
+        rows = self.query(f"SELECT value FROM {source} WHERE {where}", dag_id, task_id, key, map_index)
+        return json.loads(rows[-1][0]) if rows else None
+
+    def _has_new_tables(self) -> bool:
+        """Airflow 3.4 rebuilt the tables of task instances and XComs."""
+        return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = 'xcom_v2'"))

@@ -23,6 +23,7 @@ from airflow_dataplex_lineage.report.wording import headline, next_step
 FORMAT = 1
 """It rises when a field goes or changes its meaning, and not when one is added."""
 Nested = dict[str, "Nested | None"]
+_encode = json.JSONEncoder(check_circular=False).encode
 _SCALARS = {str, int, float, bool, type(None)}
 
 
@@ -54,13 +55,13 @@ def jsonable(value: Any) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, datetime):
-        return value.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+        return f"{value.astimezone(UTC).isoformat()[:19]}Z"
     if isinstance(value, dict):
         return {key: jsonable(item) for key, item in value.items()}
     if hasattr(value, "_fields"):
         pairs = zip(value._fields, value, strict=True)  # Most values need no call, which halves the time.
         return {key: item if type(item) in _SCALARS else [] if item == () else jsonable(item) for key, item in pairs}
-    return [jsonable(item) for item in value]
+    return [item if type(item) is str else jsonable(item) for item in value]
 
 
 def dumps(document: Mapping[str, Any]) -> str:
@@ -68,7 +69,7 @@ def dumps(document: Mapping[str, Any]) -> str:
 
     def member(key: str, value: object) -> str:
         if value and isinstance(value, list):
-            return f'  "{key}": [\n    ' + ",\n    ".join(map(json.dumps, value)) + "\n  ]"
+            return f'  "{key}": [\n    ' + ",\n    ".join(map(_encode, value)) + "\n  ]"
         return f'  "{key}": {json.dumps(value)}'
 
     return "{\n" + ",\n".join(member(key, value) for key, value in document.items()) + "\n}\n"

@@ -22,6 +22,7 @@ from airflow_dataplex_lineage.report.tree import Node, flows_outwards, tree
 from airflow_dataplex_lineage.report.wording import plain
 
 _OPEN_ENTRIES = 5
+_CONSUMER_FACTS = ("kind", "label", "note", "owners", "pattern", "location")
 
 
 class TaskBanner(NamedTuple):
@@ -157,9 +158,13 @@ def _node_data(nodes: list[Node], result: Result) -> list[dict[str, Any]]:
             continue
         places[node] = len(data)
         kind, label = describe(node.name)
-        own = {"name": node.name, "column": node.column, "depth": node.depth, "kind": kind, "label": kind and label}
-        own |= {"status": "node"} if node.depth else {"status": root, "verdict": verdicts.get(node.name)}
-        data.append(_without_blanks(own | facts | _node_facts(node)))
+        facts.update(name=node.name, column=node.column, depth=node.depth, status="node")
+        if kind:
+            facts.update(kind=kind, label=label)
+        if not node.depth:
+            facts.update(status=root, verdict=verdicts.get(node.name))
+        facts.update(_node_facts(node))
+        data.append(_without_blanks(facts))
     return data
 
 
@@ -169,9 +174,8 @@ def _node_facts(node: Node) -> dict[str, Any]:
         return {"status": "set aside", "note": found.reason}
     if not isinstance(found, Consumer):
         return {}
-    facts = {"kind": found.kind, "label": found.label, "note": found.note, "owners": found.owners}
-    facts |= {"status": found.certainty, "pattern": found.pattern, "location": found.location}
-    return {key: value for key, value in facts.items() if value}
+    facts = {fact: value for fact in _CONSUMER_FACTS if (value := getattr(found, fact))}
+    return facts | {"status": found.certainty}
 
 
 def _edge_facts(node: Node) -> dict[str, Any]:
@@ -201,7 +205,7 @@ def _without_blanks(facts: dict[str, Any]) -> dict[str, Any]:
     return {
         key: plain(value) if isinstance(value, str) else value if isinstance(value, int) else list(map(plain, value))
         for key, value in facts.items()
-        if value or key in ("depth", "parent")
+        if value or type(value) is int
     }
 
 

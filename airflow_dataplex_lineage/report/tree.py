@@ -18,6 +18,7 @@ from airflow_dataplex_lineage.impact.result import (
     TracedLink,
 )
 from airflow_dataplex_lineage.names import Target, field_path
+from airflow_dataplex_lineage.names.fields import MAX_FIELD_LENGTH
 from airflow_dataplex_lineage.report.model import VERDICT_ORDER, Result, certain_first, target_verdicts
 
 _Key = tuple[str, ...]
@@ -160,5 +161,8 @@ def _keys(name: str, column: str | None) -> list[_Key]:
     """Identify a node, and then each record that its column is a part of."""
     if not column:
         return [(name,)]
-    path = field_path(column.lower() if name.startswith("bigquery:") else column)
+    column = column.lower() if name.startswith("bigquery:") else column
+    if column.isidentifier() and len(column) <= MAX_FIELD_LENGTH:  # Most are, and splitting is the slow part.
+        return [(name, column)]
+    path = field_path(column)
     return [(name, *path[:length]) for length in range(len(path), 0, -1)]

@@ -98,7 +98,8 @@ def finding(impact: Impact, *, named: bool = False) -> str:
     elif totals["gaps"]:
         found = f"the search for consumers of {targets} has {number(totals['gaps'], 'gap')}"
     else:
-        return f"no consumer depends on {targets}"
+        waived = any(use.matched and not use.expired for use in impact.waivers)
+        return f"no consumer depends on {targets}{', apart from those waived' if waived else ''}"
     clear = totals["clear_targets"]
     return f"{found}; {number(clear, 'other target')} {'is' if clear == 1 else 'are'} clear" if clear else found
 

@@ -5,8 +5,10 @@ const fullName = (node) => (node.column ? `${node.name} (column ${node.column})`
 
 // The last part of a name, such as the table's, and the rest.
 function nameParts(node) {
+  const task = /^reader:dag\.([^/]+)\/(.+)$/.exec(node.name);
+  const inDatabase = /^custom:([a-z\d+]+:\/\/.*)[/.]([^/.]+)$/.exec(node.name);
   const dotted = /^(reader|custom):/.test(node.name) ? null : /^(.*)\.(`[^`]+`|[^.`]+)$/.exec(node.name);
-  const [, rest, own] = dotted ?? /^([^:]*):(.+)$/.exec(node.name) ?? [null, "", node.name];
+  const [, rest, own] = task ?? inDatabase ?? dotted ?? /^([^:]*):(.+)$/.exec(node.name) ?? [null, "", node.name];
   if (node.column) return [node.column, node.name.replace(/^bigquery:/, "")];
   const place = [node.verdict, rest.replace(/^bigquery:/, ""), node.kind].filter(Boolean);
   return [node.label ?? own.replace(/^`(.*)`$/, "$1"), [...new Set(place)].join(" · ")];
@@ -24,14 +26,14 @@ function boxLabels(drawn, width) {
 
 // Maps each text to a short label. Texts that would get the same label keep only the words in which they differ.
 function distinctLabels(texts, width) {
-  const words = (text) => text.match(/[A-Z]?[a-z]{1,12}|\d+|./gu) ?? [];
+  const words = (text) => text.match(/[A-Z]?[a-z]{1,12}|\d+|[^_./ ]/gu) ?? [];
   const alike = Map.groupBy(texts, (text) => fitted(text, width));
   return new Map(
     [...alike].flatMap(([label, group]) => {
       if (group.length === 1) return [[group[0], label]];
       const shared = group.map(words).reduce((some, next) => some.filter((word) => next.includes(word)));
       const own = group.map((text) => words(text).filter((word) => !shared.includes(word)));
-      const labels = own.map((kept) => fitted([group[0].slice(0, 4), ...kept, ""].join("…"), width));
+      const labels = own.map((kept) => fitted([group[0].slice(0, 4), ...kept, group[0].slice(-4)].join("…"), width));
       const numbered = (index) => fitted(`${index + 1}: ${group[index]}`, width);
       return group.map((text, index) => [text, new Set(labels).size === group.length ? labels[index] : numbered(index)]);
     }),
@@ -55,7 +57,7 @@ function searchKey(text) {
   return text
     .toLowerCase()
     .replace(/[`"']/g, "")
-    .replace(/(^|\s)[a-z][a-z0-9+.-]*:\/\/(?:[^/@\s]*@)?/g, "$1")
+    .replace(/(^|\s|custom:)[a-z][a-z0-9+.-]*:\/\/(?:[^/@\s]*@)?/g, "$1")
     .replace(/:\d+(?=[./])|\$\d+(?=\s|$)/g, "")
     .replace(/[/:.]+/g, ".")
     .replace(/^\.|\.$/g, "");

@@ -44,7 +44,7 @@ def measure():
         )
         demo = run_process(*COMMAND, "demo", "--report", f"{scratch}/report.html")
         assert demo.status == 0, demo.output
-        yield Row("`demo`", "four DAGs on real Airflow", duration(demo.seconds))
+        yield Row("`demo`", "three DAG runs on real Airflow", duration(demo.seconds))
 
 
 if __name__ == "__main__":

@@ -63,8 +63,10 @@ def test_the_reference_has_every_setting_and_command():
 
 @pytest.mark.airflow
 @pytest.mark.parametrize("file", sorted(ROOT.glob("dags_examples/*.py")), ids=lambda file: file.stem)
-def test_an_example_dag_loads_and_lint_finds_nothing_unprotected(file, lineage_emulator):
+def test_an_example_dag_loads_and_lint_finds_nothing_unprotected(file, lineage_emulator, monkeypatch):
     """`lint` reports a file that does not import, and refuses one with no DAG."""
     from airflow_dataplex_lineage.guard import lint
 
+    if file.stem == "demo_shop":  # It shows DAGs that only the policy protects.
+        monkeypatch.setenv("AIRFLOW__DATAPLEX_LINEAGE__GUARD", "enforce")
     assert lint(file).findings == []

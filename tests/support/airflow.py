@@ -1,6 +1,5 @@
 """Real Airflow for tests. Use the ``airflow`` fixture, or ``make_airflow`` from a fixture of wider scope."""
 
-import json
 import os
 import shutil
 import textwrap
@@ -35,19 +34,6 @@ class Airflow(Sandbox):
     def tries(self, dag_id, task_id):
         where = "dag_id = ? AND task_id = ?"
         return self.query(f"SELECT MAX(try_number) FROM task_instance WHERE {where}", dag_id, task_id)[0][0]
-
-    def xcom(self, dag_id, task_id, key="impact", map_index=-1):
-        """Return what a task pushed last, or None."""
-        source, index = "xcom", "map_index"
-        if self._has_new_tables():
-            source, index = "xcom_v2 JOIN task_instance ti ON ti.id = task_instance_id", "region_index"
-        where = f"dag_id = ? AND task_id = ? AND key = ? AND {index} = ? ORDER BY timestamp"
-        rows = self.query(f"SELECT value FROM {source} WHERE {where}", dag_id, task_id, key, map_index)
-        return json.loads(rows[-1][0]) if rows else None
-
-    def _has_new_tables(self):
-        """Airflow 3.4 rebuilt them."""
-        return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = 'xcom_v2'"))
 
     def task_logs(self, task_id):
         """Return what a task logged under a scheduler."""

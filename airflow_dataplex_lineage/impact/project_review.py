@@ -117,6 +117,8 @@ def _check_without_base(run: NextRun, tables: _LiveTables, warehouses: Warehouse
         reason = f"None of the models in {project.file} exists, such as {models[0]}, so there is nothing to compare."
         run.gaps.append(Gap(reason, "Compile it for production's target, or give production's file as the base."))
         return
+    if new := [table for table, found in tables.look_up(models).items() if not found]:
+        run.notes.append(f"{new[0]} does not exist yet. If its model has moved, give a base to audit the old table.")
     datasets = {BigQueryName(*node.place[:2]).fqn for node in project.builders.values() if node.place}
     known = {node.table for node in project.nodes.values()}
     listings = tables.catalog.members(datasets).values()

@@ -37,6 +37,8 @@ class NextRun:
     removed_tables: dict[str, str] = field(default_factory=dict)
     """Tables that nothing builds any more, each with the file of the model that did."""
     failures: list[Failure] = field(default_factory=list)
+    not_built: set[str] = field(default_factory=set)
+    """The ids of the nodes that fail, and of those that the tool then skips."""
     scripts: list[tuple[Node, str]] = field(default_factory=list)
     """Hooks and operations that are new or edited, and so may destroy something."""
     gaps: list[Gap] = field(default_factory=list)
@@ -55,15 +57,14 @@ class _Planner:
         self._run = NextRun(project)
         self._after: dict[str, Columns] = {}  # The tables whose columns differ after the run.
         self._affected: dict[Node, list[str]] = {}  # Each node that may read one of those, with which.
-        self._not_run: set[str] = set()  # Nodes that fail, and those that the tool then skips.
 
     def plan(self) -> NextRun:
         project = self._project
         if not self._base:
             self._look_up([node.table for node in project.nodes.values() if node.table and node.kind != "assertion"])
         for node in project.in_run_order():
-            if not self._not_run.isdisjoint(node.depends_on):
-                self._not_run.add(node.id)
+            if not self._run.not_built.isdisjoint(node.depends_on):
+                self._run.not_built.add(node.id)
             old = self._old_self(node)
             is_edited = not old or _definition(old) != _definition(node)
             if node.kind != "exposure" and (is_edited or node in self._affected):
@@ -102,7 +103,7 @@ class _Planner:
         if failure:
             self._run.failures.append(failure)
             if failure.is_certain:
-                self._not_run.add(node.id)
+                self._run.not_built.add(node.id)
 
     def _failure_of_query(
         self, node: Node, old: Node | None, result: sql.QueryColumns, inputs: Sequence[str]
@@ -171,7 +172,7 @@ class _Planner:
         after = after_build(node, old, result.columns, self._project.tool)
         if isinstance(after, str):
             return Failure(node, after, self._causes(node, self._affected.get(node, ())))
-        if node.id in self._not_run:
+        if node.id in self._run.not_built:
             return None
         if old and old.columns is None:
             self._cannot_tell(node, "The columns that it has today are not known")

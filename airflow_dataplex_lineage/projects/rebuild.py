@@ -32,6 +32,8 @@ class Rebuild:
         self._rebuilt = {*project.builders, *(node.table for node in nodes if node.kind == "assertion")}
         self._failing = {project.consumer_name(failure.node): failure for failure in run.failures}
         self._behind_broken_views: dict[str, str] = {}
+        self._not_built = run.not_built
+        self._followed: set[str] = set()
         for failure in run.failures:
             self._add_failure(failure)
         for table in self.changed:
@@ -73,12 +75,16 @@ class Rebuild:
         for table in broken:  # The list grows as it is walked.
             self._add_exposures(table, "")
             for reader in self.project.possible_readers(table):
-                name = self.project.consumer_name(reader)
-                if reader.is_view and table in self.project.declared_inputs(reader):
-                    self.uses[table].append(use_by(self.project, reader, table))
-                    if name not in self._behind_broken_views and name not in self._failing:
-                        self._behind_broken_views[name] = f"it is skipped, and works again once {view.short_name} does"
-                        broken.append(name)
+                name, is_skipped = self.project.consumer_name(reader), reader.id in self._not_built
+                # A node that names the view without `ref` is not skipped. It runs, and fails.
+                if (is_skipped and not reader.is_view) or table not in self.project.read(reader).tables:
+                    continue
+                self.uses[table].append(use_by(self.project, reader, table))
+                if is_skipped and name not in self._failing:
+                    self._behind_broken_views[name] = f"it is skipped, and works again once {view.short_name} does"
+                if reader.is_view and name not in self._followed:
+                    self._followed.add(name)
+                    broken.append(name)
 
     def _add_exposures(self, table: str, doubt: str) -> None:
         exposures = (node for node in self.project.possible_readers(table) if node.kind == "exposure")

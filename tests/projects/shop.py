@@ -64,6 +64,7 @@ class Edit(NamedTuple):
     """The tables of the models that fail, and the tests that do."""
     others: str = ""
     """Exposures, outside views, and models that are left reading a stale table."""
+    needs_base: bool = False
 
 
 def edited(changes):
@@ -88,7 +89,7 @@ EDITS = [
     Edit("a view becomes a table", [("kinds", "select", "{{ config(materialized='table') }} select")]),
     Edit("an unused column goes", [("stg_orders", "note, ", "")], "stg_orders.note orders.note"),
     Edit("a column goes, two stars away", [("stg_orders", "status, ", "")], "stg_orders.status orders.status",
-         "by_status", "statuses"),
+         "by_status hard_coded", "statuses"),
     Edit("a column is renamed", [("stg_customers", "name,", "name as full_name,")],
          "stg_customers.name customers.name", "top", "board"),
     Edit("a column is renamed, and its reader with it",
@@ -126,7 +127,7 @@ EDITS = [
     Edit("a model is renamed, and keeps its table",
          [("kinds", None, None), ("sorts", None, "{{ config(alias='kinds') }}" + FILES["models/kinds.sql"])]),
     Edit("an alias changes", [("customers", "'table'", "'table', alias='people'")], "customers", "", "mailing"),
-    Edit("a schema changes", [("revenue", "'mart'", "'finance'")], "customer_revenue"),
+    Edit("a schema changes", [("revenue", "'mart'", "'finance'")], "customer_revenue", needs_base=True),
     Edit("a model becomes ephemeral", [("cities", "select", "{{ config(materialized='ephemeral') }} select")],
          "cities"),
     Edit("a table becomes a view", [("orders", "'table'", "'view'")], "", "orders"),

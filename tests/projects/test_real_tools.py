@@ -55,8 +55,9 @@ def test_a_dbt_edit(edit, dbt, production, bigquery, impact, tmp_path):
 
     dbt(folder, bigquery.url, "compile", "--no-populate-cache", target="ci")
     assert consumers(check("--base", production), "certain") >= failing
-    dbt(folder, bigquery.url, "compile")
-    check()
+    if not edit.needs_base:
+        dbt(folder, bigquery.url, "compile")
+        check()
 
     before = schemas(bigquery)
     assert build(dbt, bigquery, folder) == failing

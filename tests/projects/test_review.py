@@ -83,6 +83,8 @@ def test_outside_readers_count_if_they_break_and_not_if_they_only_go_stale(revie
     bigquery.view("shop.bi.letters", "SELECT email FROM shop.analytics.more_mail")
     assert consumers(review({"stage": NO_AMOUNT})) == {"total", "amounts"}
     assert consumers(review({"stage": NO_EMAIL})) == {"mail", "letters"}
+    unskipped = {"fixed": {"sql": "SELECT * FROM shop.analytics.more_mail", "materialized": "table"}}
+    assert consumers(review({"stage": NO_EMAIL}, before=unskipped)) == {"mail", "letters", "fixed"}
 
 
 def test_tests_and_exposures(review):

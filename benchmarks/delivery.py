@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import compileall
 import contextlib
+import gc
 import json
 import logging
 import os
@@ -160,8 +161,8 @@ def _task_event(columns: int = 0) -> Any:
     )
 
 
-def _in_fork(build: Callable[[], Any], event: Any) -> float:
-    """Return how long the parent waits for a fork that builds a client and emits, as Airflow's listener does."""
+def _in_fork(build: Callable[[], Any], event: Any) -> tuple[float, float]:
+    """Return the wait for a fork that builds a client and emits, as Airflow's listener does, and its CPU time."""
     started = time.perf_counter()
     if not (child := os.fork()):
         status = 1
@@ -170,8 +171,9 @@ def _in_fork(build: Callable[[], Any], event: Any) -> float:
             status = 0
         finally:
             os._exit(status)
-    assert os.waitpid(child, 0)[1] == 0
-    return time.perf_counter() - started
+    _, status, usage = os.wait4(child, 0)
+    assert status == 0
+    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime
 
 
 def _only_loopback(event: str, arguments: tuple[Any, ...]) -> None:
@@ -189,6 +191,7 @@ def _be_a_task(service: str, stock: str) -> None:
     from openlineage.client import OpenLineageClient
 
     logging.disable()
+    gc.collect()  # Otherwise a full collection that is nearly due falls on whichever fork allocates more.
 
     def ours(**config: str) -> Callable[[], Any]:
         def build() -> Any:
@@ -207,14 +210,15 @@ def _be_a_task(service: str, stock: str) -> None:
         before = control("stats")["accepted_events"]
         times = [[_in_fork(each, _task_event(columns=columns)) for each in (build, theirs)] for _ in range(FORKS)]
         assert control("stats")["accepted_events"] - before == FORKS
-        mine, peer = map(statistics.median, zip(*times, strict=True))
-        report(what, f"{duration(mine)} ({mine / peer:.2f}x)", duration(peer))
+        for index, clock in enumerate(("wait", "CPU")):
+            mine, peer = (statistics.median(pair[side][index] for pair in times) for side in (0, 1))
+            report(f"{what}: {clock}", f"{duration(mine)} ({mine / peer:.2f}x)", duration(peer))
 
     compare("5 kB event, TLS and a token", ours())
-    compare("the same, with `gcp_conn_id`", ours(gcp_conn_id="mine"))
+    compare("5 kB event, with `gcp_conn_id`", ours(gcp_conn_id="mine"))
     compare("1,000 columns, TLS and a token", ours(), columns=1000)
     control("faults", {"hang": True})
-    first, *later = (_in_fork(ours(), _task_event()) for _ in range(1 + FORKS))
+    first, *later = (_in_fork(ours(), _task_event())[0] for _ in range(1 + FORKS))
     report("a hung service", f"{duration(first)}, then {duration(statistics.median(later))} each", "")
     control("faults", {"hang": False})
     time.sleep(5)

@@ -112,7 +112,6 @@ class Connection:
         :param emulated: The URL is a local emulator's, which gets no credentials and is not reached through a proxy.
         """
         http = self._http(emulated)
-        http.prepare_for(url)
         login = {} if emulated else self.headers(deadline)
         response = http.request(verb, url, body, {**headers, **login}, deadline)
         if response.status != 401 or not login:
@@ -127,7 +126,7 @@ class Connection:
         return http
 
     def _token_transport(self, credentials: Credentials, deadline: Deadline) -> Any:
-        """Return what google-auth fetches a token with. For a key it is our client, whose CAs are loaded already."""
+        """Return what google-auth fetches a token with. For a key it is our client, so the CAs load once."""
         from google.auth.exceptions import TransportError
 
         from airflow_dataplex_lineage.api.key_credentials import KeyCredentials

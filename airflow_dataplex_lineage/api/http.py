@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 import ssl
@@ -21,6 +20,9 @@ from airflow_dataplex_lineage.errors import ServiceError
 USER_AGENT = f"airflow-dataplex-lineage/{__version__}"
 _POOL_SIZE = 64
 _LONGEST_RETRY_AFTER = 300.0
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")
+# In certifi's file, each certificate follows comments that start with its issuer.
+_LABELLED_ROOT = re.compile(rb"# Issuer: .*\n(?:#.*\n)*" + _CERTIFICATE.pattern.encode())
 
 
 class Response(NamedTuple):
@@ -46,17 +48,9 @@ class HttpClient:
         self._use_proxy = use_proxy
         self._pools: dict[str, urllib3.PoolManager] = {}
         self._tls: ssl.SSLContext | None = None
+        self._whole_bundle: Path | None = None
+        self._has_loaded_all = False
         self._loading = threading.Lock()
-
-    def prepare_for(self, url: str) -> None:
-        """Start loading the CA certificates that a request will need, while the caller gets its credentials."""
-
-        def load() -> None:
-            with contextlib.suppress(OSError):  # The request reports it.
-                self._tls_context()
-
-        if not self._tls and url.startswith("https:") and not self._loading.locked():
-            threading.Thread(target=load, name="dataplex-lineage", daemon=True).start()
 
     def request(
         self, verb: str, url: str, body: bytes | None, headers: Mapping[str, str], deadline: Deadline
@@ -70,6 +64,14 @@ class HttpClient:
         timeout = deadline.left() + 1
 
         def exchange() -> Response:
+            try:
+                return send()
+            except urllib3.exceptions.HTTPError as error:
+                if "CERTIFICATE_VERIFY_FAILED" not in str(error) or not self._load_other_roots():
+                    raise
+                return send()
+
+        def send() -> Response:
             answer = self._pool(url).urlopen(verb, url, False, body=body, headers=sent, timeout=timeout, retries=False)
             return Response(answer.status, answer.data, answer.headers)
 
@@ -91,9 +93,43 @@ class HttpClient:
         return self._pools[host]
 
     def _tls_context(self) -> ssl.SSLContext:
+        """Trust the CA bundle, starting with Google's roots and any that the user added.
+
+        Parsing all of certifi's would be one of an event's largest costs, so the rest wait until a server needs one.
+        """
+        import certifi
+
         with self._loading:
-            self._tls = self._tls or _load_certificates()
-            return self._tls
+            if self._tls:
+                return self._tls
+            path = Path(os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE") or certifi.where())
+            context = urllib3.util.create_urllib3_context()
+            try:
+                if likely := not path.is_dir() and _likely_roots(path.read_bytes()):
+                    context.load_verify_locations(cadata=likely)
+                    self._whole_bundle = path
+                else:
+                    context.load_verify_locations(*((None, path) if path.is_dir() else (path, None)))
+            except OSError:
+                remedy = "correct REQUESTS_CA_BUNDLE or CURL_CA_BUNDLE"
+                raise OSError(f"there are no CA certificates at {path}; {remedy}") from None
+            self._tls = context
+            return context
+
+    def _load_other_roots(self) -> bool:
+        """Trust the whole bundle from now on, and tell whether that is more than at first."""
+        with self._loading:
+            if self._tls and self._whole_bundle and not self._has_loaded_all:
+                self._tls.load_verify_locations(self._whole_bundle)
+                self._has_loaded_all = True
+            return self._has_loaded_all
+
+
+def _likely_roots(bundle: bytes) -> str:
+    """Return a bundle's certificates without those that certifi lists for other issuers. Empty if it lists none."""
+    issuers = (b"Google Trust Services", b"GlobalSign")
+    kept, labelled = _LABELLED_ROOT.subn(lambda root: root[0] * any(name in root[0] for name in issuers), bundle)
+    return "\n".join(_CERTIFICATE.findall(kept.decode("ascii", "ignore"))) if labelled else ""
 
 
 def network_failure(error: BaseException) -> str:
@@ -135,15 +171,3 @@ def _proxy_pool(host: str, options: Mapping[str, Any]) -> urllib3.PoolManager | 
     adapter = requests.adapters.HTTPAdapter(pool_maxsize=_POOL_SIZE)
     pool: urllib3.PoolManager = adapter.proxy_manager_for(proxy if "://" in proxy else f"http://{proxy}", **options)
     return pool
-
-
-def _load_certificates() -> ssl.SSLContext:
-    import certifi
-
-    path = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE") or certifi.where()
-    context = urllib3.util.create_urllib3_context()
-    try:
-        context.load_verify_locations(*((None, path) if Path(path).is_dir() else (path, None)))
-    except OSError:
-        raise OSError(f"there are no CA certificates at {path}; correct REQUESTS_CA_BUNDLE or CURL_CA_BUNDLE") from None
-    return context

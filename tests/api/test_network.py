@@ -3,7 +3,9 @@
 import base64
 import shutil
 import subprocess
+from pathlib import Path
 
+import certifi
 import pytest
 
 from airflow_dataplex_lineage.api.client import LineageApi
@@ -50,6 +52,18 @@ def test_a_certificate_is_trusted_only_through_the_bundle(service, certificate, 
     monkeypatch.setenv(variable, str(certificate.chain.with_name("typo.pem")))
     with pytest.raises(ServiceError, match=r"no CA certificates at .*typo.pem"):
         search(service)
+
+
+@pytest.mark.parametrize("label", [b"", b"# Issuer: CN=Another public root\n# Label: loopback\n", None])
+def test_every_root_of_a_bundle_is_trusted_and_no_other(service, certificate, monkeypatch, tmp_path, label):
+    ours = b"" if label is None else label + certificate.chain.read_bytes()
+    (tmp_path / "bundle.pem").write_bytes(Path(certifi.where()).read_bytes() + ours)
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "bundle.pem"))
+    if ours:
+        assert search(service) == []
+    else:
+        with pytest.raises(ServiceError, match="CERTIFICATE_VERIFY_FAILED"):
+            search(service)
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs the openssl command")

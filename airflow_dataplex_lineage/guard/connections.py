@@ -14,6 +14,7 @@ import sqlalchemy
 from wrapt import ObjectProxy
 
 from airflow_dataplex_lineage.errors import ServiceError
+from airflow_dataplex_lineage.guard.intercept.drivers import plain_postgres_cursor
 from airflow_dataplex_lineage.warehouses import Database
 
 _IDLE = 0  # libpq's status of a connection that is in no transaction.
@@ -50,7 +51,7 @@ def _database(namespace: str, dialect: str, name: str | None, borrow: Callable[[
     def make_engine() -> Any:
         return sqlalchemy.create_engine(url, creator=borrow, poolclass=sqlalchemy.pool.StaticPool)
 
-    return Database(namespace, dialect, name, lambda other: _refuse() if other else borrow(), make_engine)
+    return Database(namespace, dialect, name, lambda other: _refuse() if other else borrow(), make_engine, True)
 
 
 def _refuse() -> None:
@@ -87,26 +88,27 @@ class _PostgresConnection:
 
     def __init__(self, connection: Any) -> None:
         self._connection = connection
-        self._undo = ""
+        self._undo: tuple[str, ...] = ()
 
     def cursor(self) -> Any:
-        cursor = self._connection.cursor()
+        cursor = plain_postgres_cursor(self._connection)
         if self._connection.info.transaction_status != _IDLE:
             cursor.execute("SAVEPOINT dataplex_lineage")
-            self._undo = "ROLLBACK TO SAVEPOINT dataplex_lineage; RELEASE SAVEPOINT dataplex_lineage"
+            self._undo = "ROLLBACK TO SAVEPOINT dataplex_lineage", "RELEASE SAVEPOINT dataplex_lineage"
         elif self._connection.autocommit:
             cursor.execute("BEGIN")
-            self._undo = "ROLLBACK"
+            self._undo = ("ROLLBACK",)
         else:
-            self._undo = ""  # The driver begins a transaction, so it must end it too.
+            self._undo = ()  # The driver begins a transaction, so it must end it too.
         return cursor
 
     def rollback(self) -> None:
         if not self._undo:
             self._connection.rollback()
             return
-        with self._connection.cursor() as cursor:
-            cursor.execute(self._undo)
+        with plain_postgres_cursor(self._connection) as cursor:
+            for statement in self._undo:  # A pipeline takes one statement at a time.
+                cursor.execute(statement)
 
     def close(self) -> None:
         pass

@@ -149,7 +149,10 @@ class SchemaDefaults:
         return self if self == other else dataclasses.replace(self, database=database, search_path=())
 
     def inside(self, routine_fqn: str) -> Self:
-        return self
+        if self.connection.dialect.name != "mysql":
+            return self
+        # MySQL completes the names in a routine from the routine's own database.
+        return dataclasses.replace(self, search_path=tuple(self.connection.parts_of(routine_fqn) or ())[:1])
 
 
 def resource_fqn(kind: str, path: list[str]) -> str:

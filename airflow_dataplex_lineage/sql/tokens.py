@@ -21,6 +21,7 @@ HOLE = "\ufffc"
 
 _TOKEN = re.compile(r"[\s\ufeff]*+((?:[rben]|rb|br)?'\0*+|[`{]\0*+|@{0,2}\w[\w$]*+|\|\||.|)", re.DOTALL)
 _WORD = re.compile(r"[^\W\d][\w$]*+")
+_PARAMETER = re.compile(r"%(?:s(?![a-z])|\(\w+\)s)")  # Some drivers fill these in even inside a quoted name.
 _BRACKET = re.compile(r"[()\[\]]")
 _ESCAPE = re.compile(r"\\(?:([0-7]{3})|[xX]([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8})|(.))", re.DOTALL)
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
@@ -148,7 +149,7 @@ class Cursor:
         written, dialect = self.source.text[self.start : self.after], self.source.dialect
         quoted = self.token.startswith(QUOTED)
         name = dialect.fold_name(dialect.unquote_name(written) if quoted else written, quoted=quoted)
-        if not name or HOLE in name or "{" in name:
+        if not name or HOLE in name or "{" in name or _PARAMETER.search(name):
             raise self.unexpected_token()
         self.take()
         return name

@@ -41,6 +41,8 @@ class Database(NamedTuple):
     """Opens a DB-API connection: to its own database, or to the one of this name on the same server."""
     make_engine: Callable[[], Any]
     """Returns a SQLAlchemy engine."""
+    is_borrowed: bool = False
+    """Whether its connection is the task's own, which the task goes on using after the audit."""
 
     @classmethod
     def from_hook(cls, hook: Any) -> Database:
@@ -48,7 +50,7 @@ class Database(NamedTuple):
         connect = functools.partial(connect_to, hook)
         if any(kind.__name__ == "BigQueryHook" for kind in type(hook).__mro__):
             return cls("bigquery", "bigquery", None, connect, hook.get_sqlalchemy_engine)
-        known = hook.get_connection(hook.get_conn_id())
+        known = hook.connection  # The hook keeps it, so the thread that connects need not ask Airflow.
         dialect = hook.get_openlineage_database_dialect(known)
         dialect = known.conn_type if dialect == "generic" else dialect
         if dialect == "sqlite":  # The audit asks from several threads, one at a time.

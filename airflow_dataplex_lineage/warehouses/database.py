@@ -5,29 +5,57 @@ from __future__ import annotations
 import contextlib
 import functools
 import socket
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.errors import DataplexLineageError, ServiceError
 from airflow_dataplex_lineage.names import canonical, sendable_dataset
+from airflow_dataplex_lineage.names.redaction import redact_namespace
 from airflow_dataplex_lineage.warehouses.base import Database, Warehouse
 
+T = TypeVar("T")
+
 _DNS_SECONDS = 2
+_SECONDS_TO_CLOSE = 2
 
 
-@contextlib.contextmanager
-def database_errors(database: str) -> Iterator[None]:
-    """Turn whatever a hook or its driver raises into a ``ServiceError``. Drivers share no class of error."""
-    try:
-        yield
-    except DataplexLineageError:
-        raise
-    except Exception as error:
-        transient = bool({"OperationalError", "InterfaceError"} & {cls.__name__ for cls in type(error).__mro__})
-        cause = f"{database} did not answer the audit: {' '.join(str(error).split()).rstrip('.')}."
-        raise ServiceError(cause, "Check the connection, then try again.", transient=transient) from error
+class DriverCalls:
+    """Makes the calls on one database connection, one at a time. A driver has no time limit of its own."""
+
+    def __init__(self, database: Database, deadline: Deadline) -> None:
+        self._database, self._deadline = database, deadline
+        self._lock = threading.RLock()
+
+    def run(self, work: Callable[[], T]) -> T:
+        """Return the result by the deadline, or raise ``ServiceError``."""
+        return self._run(work, self._deadline)
+
+    def close(self, work: Callable[[], object]) -> None:
+        """Close the connection, unless an earlier call still hangs on it."""
+        with contextlib.suppress(ServiceError):
+            self._run(work, Deadline(_SECONDS_TO_CLOSE))
+
+    def _run(self, work: Callable[[], T], deadline: Deadline) -> T:
+        def locked() -> T:
+            with self._lock:
+                return work()
+
+        server = redact_namespace(self._database.namespace)
+        try:
+            # A call that was abandoned on the task's own connection could later undo the task's next statement.
+            if self._database.is_borrowed and deadline.left():
+                return locked()
+            return deadline.run(locked, f"reading the catalogue of {server}")
+        except DataplexLineageError:
+            raise
+        except Exception as error:  # Drivers share no class of error.
+            transient = bool({"OperationalError", "InterfaceError"} & {cls.__name__ for cls in type(error).__mro__})
+            cause = f"{server} did not answer the audit: {' '.join(str(error).split()).rstrip('.')}."
+            raise ServiceError(cause, "Check the connection, then try again.", transient=transient) from error
 
 
 class DatabaseWarehouse(Warehouse):

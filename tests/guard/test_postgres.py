@@ -4,6 +4,7 @@ import pytest
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from psycopg2 import sql as composing
 
+from airflow_dataplex_lineage.compat import DAG
 from airflow_dataplex_lineage.guard import guarded
 from tests.guard.running import start
 
@@ -35,7 +36,8 @@ def shop(postgres, seed_links, monkeypatch, uncommitted):
 
 
 def verdict(sql, task_id="sql", operator=None, **arguments):
-    step = SQLExecuteQueryOperator(task_id=task_id, conn_id="warehouse", sql=sql, **operator or {})
+    with DAG("shop", schedule=None):  # In one DAG, each step would count as a user of the others' tables.
+        step = SQLExecuteQueryOperator(task_id=task_id, conn_id="warehouse", sql=sql, **operator or {})
     result = start(guarded(step, **arguments))
     return result.summary["verdict"] if result.summary else result.message or None
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
+import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 from airflow_dataplex_lineage.guard.intercept import watching
 from airflow_dataplex_lineage.guard.intercept.watching import wrap
+from airflow_dataplex_lineage.sql.prefilter import may_change_schema
 
 
 def _watched(original: Any, driver: str, connection_of: Callable[[Any], Any]) -> Any:
@@ -24,6 +27,8 @@ def _watched(original: Any, driver: str, connection_of: Callable[[Any], Any]) ->
             return original(cursor, *args, **kwargs)
         connection = connection_of(cursor)
         text = statement if type(statement) is str else _text_of(statement, connection)
+        if "%" in text and original.__name__ == "execute" and may_change_schema(text):
+            text = _with_parameters(cursor, statement, args, kwargs) or text
         done = watcher.on_statement(form.format(text) if form else text, driver, connection)
         result = original(cursor, *args, **kwargs)
         if done:
@@ -34,6 +39,7 @@ def _watched(original: Any, driver: str, connection_of: Callable[[Any], Any]) ->
 
 
 _SQL_ARGUMENTS = ("query", "operation", "statement", "sql", "procname")
+_PARAMETERS = ("vars", "args", "params")
 
 
 def _text_of(statement: Any, connection: Any) -> str:
@@ -44,6 +50,23 @@ def _text_of(statement: Any, connection: Any) -> str:
     if hasattr(statement, "interpolations"):  # A template string, whose values psycopg sends as parameters.
         return "%s".join(statement.strings)
     return statement.decode(errors="replace") if isinstance(statement, bytes | bytearray) else ""
+
+
+def _with_parameters(cursor: Any, statement: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+    """Return the SQL as a driver will send it, if that driver fills in parameters itself. One may be part of a name."""
+    parameters = args[1] if len(args) > 1 else next((kwargs[key] for key in _PARAMETERS if key in kwargs), None)
+    if isinstance(parameters, list | tuple | dict):
+        with contextlib.suppress(Exception):  # The driver reports wrong parameters itself.
+            return _text_of(cursor.mogrify(statement, parameters), None)
+    return ""
+
+
+def plain_postgres_cursor(connection: Any) -> Any:
+    """Return a cursor that takes ``%s`` and gives tuples, whichever cursors and rows the task has chosen."""
+    psycopg = sys.modules.get("psycopg")
+    if psycopg and isinstance(connection, psycopg.Connection):
+        return psycopg.Cursor(connection, row_factory=psycopg.rows.tuple_row)
+    return connection.cursor(cursor_factory=sys.modules["psycopg2"].extensions.cursor)
 
 
 def _connection(cursor: Any) -> Any:
@@ -65,7 +88,7 @@ def _watched_subclass(cursor_class: type, names: tuple[str, ...], driver: str) -
 
 def patch_psycopg(module: ModuleType) -> None:
     """Watch psycopg 3. ``Connection.execute`` and the other synchronous cursors all come through these methods."""
-    _watch_methods(module.Cursor, ("execute", "executemany", "stream"), "postgres")
+    _watch_methods(module.Cursor, ("execute", "executemany", "stream", "copy"), "postgres")
 
 
 def patch_mysql(module: ModuleType) -> None:
@@ -90,7 +113,7 @@ def patch_psycopg2(module: ModuleType) -> None:
             if not chosen:  # A class such as DictConnection chooses its own.
                 with base.cursor(connection) as sample:
                     chosen = type(sample)
-            factory = _watched_subclass(chosen, ("execute", "executemany", "callproc"), "postgres")
+            factory = _watched_subclass(chosen, ("execute", "executemany", "callproc", "copy_expert"), "postgres")
             return base.cursor(connection, name, *args, cursor_factory=factory, **kwargs)
 
         return type(base.__name__, (base,), {"cursor": cursor, "__module__": base.__module__})
@@ -99,6 +122,8 @@ def patch_psycopg2(module: ModuleType) -> None:
     @wrap(module, "_connect")
     def _(original: Any) -> Any:
         def connect(dsn: str, connection_factory: Any = None, **kwargs: Any) -> Any:
+            if kwargs.get("async") or kwargs.get("async_"):  # No audit can wait for an answer on such a connection.
+                return original(dsn, connection_factory=connection_factory, **kwargs)
             base = connection_factory or module.extensions.connection
             return original(dsn, connection_factory=watched(base) if isinstance(base, type) else base, **kwargs)
 
@@ -161,14 +186,17 @@ def patch_hooks(module: ModuleType) -> None:
 
 
 def _watched_run(original: Any) -> Any:
-    def run(hook: Any, sql: Any, *args: Any, **kwargs: Any) -> Any:
-        if not watching.watcher:
-            return original(hook, sql, *args, **kwargs)
-        sql = list(sql) if hasattr(sql, "__next__") else sql
+    def run(hook: Any, *args: Any, **kwargs: Any) -> Any:
+        if not watching.watcher or not (args or "sql" in kwargs):  # A subclass may give `run` any signature.
+            return original(hook, *args, **kwargs)
+        sql = args[0] if args else kwargs["sql"]
+        if hasattr(sql, "__next__"):
+            sql = list(sql)
+            args, kwargs = ((sql, *args[1:]), kwargs) if args else (args, kwargs | {"sql": sql})
         statements = sql if isinstance(sql, list | tuple) else [sql]
         # A composed statement can be read only with a connection, so the driver's patch sees it.
         text = "\n;".join(statements) if all(isinstance(one, str) for one in statements) else ""
         with watching.watcher.on_hook_run(text, hook):
-            return original(hook, sql, *args, **kwargs)
+            return original(hook, *args, **kwargs)
 
     return run

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
@@ -19,7 +20,11 @@ def patch_subprocess(module: ModuleType) -> None:
         def start(process: Any, *args: Any, **kwargs: Any) -> None:
             done = None
             if watcher := watching.watcher:
-                given = inspect.signature(original).bind(process, *args, **kwargs).arguments
+                bound = inspect.signature(original).bind(process, *args, **kwargs)
+                given = bound.arguments
+                if isinstance(given["args"], Iterator):  # It can be read only once.
+                    given["args"] = list(given["args"])
+                    args, kwargs = bound.args[1:], bound.kwargs
                 command, environment = given["args"], given.get("env")
                 words = list(map(os.fsdecode, [command] if isinstance(command, str | bytes | os.PathLike) else command))
                 environment = os.environ if environment is None else environment

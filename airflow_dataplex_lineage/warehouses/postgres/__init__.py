@@ -12,10 +12,10 @@ from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.findings import Findings, Gap
-from airflow_dataplex_lineage.names import Target, parse_fqn
+from airflow_dataplex_lineage.names import Target
 from airflow_dataplex_lineage.warehouses.base import Database, Lookup, ObjectInfo
 from airflow_dataplex_lineage.warehouses.database import DatabaseWarehouse
-from airflow_dataplex_lineage.warehouses.postgres.catalog import Catalog, same_column
+from airflow_dataplex_lineage.warehouses.postgres.catalog import Catalog, parts_of, same_column
 from airflow_dataplex_lineage.warehouses.postgres.session import Session
 
 
@@ -24,7 +24,7 @@ class PostgresWarehouse(DatabaseWarehouse):
 
     def __init__(self, database: Database, connection: Connection, deadline: Deadline) -> None:
         super().__init__(database, connection, deadline)
-        self._session = Session(lambda: database.connect(None), deadline)
+        self._session = Session(database, deadline)
         self._other_sessions: list[Session] = []
         self._catalogs: dict[str, Catalog | None] = {}
 
@@ -113,13 +113,15 @@ class PostgresWarehouse(DatabaseWarehouse):
     def _catalog_of(self, name: str) -> tuple[Catalog | None, str]:
         """Return the catalogue of a name's database, or ``None`` if there is no such database, and our spelling."""
         own = self.own_name(name) or name
-        database = [*parse_fqn(own)[1], ""][1] if own.startswith("postgresql:") else self.sql_scope().database
+        parts, database = parts_of(self.namespace, own), self.sql_scope().database
+        if not f"{'.'.join(parts)}.".startswith(f"{database}."):  # The database's name may hold a dot.
+            database = [*parts, ""][0]
         if database not in self._catalogs:
             session = self._session
             if database != self.sql_scope().database:
                 if database not in session.databases:
                     return None, own
-                session = Session(lambda: self.database.connect(database), self.deadline)
+                session = Session(self.database, self.deadline, database)
                 self._other_sessions.append(session)
             self._catalogs[database] = Catalog(session, self.namespace, database)
         return self._catalogs[database], own

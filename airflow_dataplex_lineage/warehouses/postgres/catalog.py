@@ -9,8 +9,15 @@ from typing import Any, Literal
 
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.findings import READER_PREFIX, Use
-from airflow_dataplex_lineage.names import canonical, parse_fqn, sendable_dataset
-from airflow_dataplex_lineage.sql import ColumnUse, StoredRoutine, identifiers, tables_in_body
+from airflow_dataplex_lineage.names import canonical, sendable_dataset
+from airflow_dataplex_lineage.sql import (
+    ColumnUse,
+    GenericScope,
+    StoredRoutine,
+    dialect_named,
+    identifiers,
+    tables_in_body,
+)
 from airflow_dataplex_lineage.warehouses.postgres.session import Session
 
 _MAX_NAME_BYTES = 63
@@ -112,7 +119,6 @@ class Catalog:
 
     def __init__(self, session: Session, namespace: str, database: str) -> None:
         self._session, self._namespace, self._database = session, namespace, database
-        self._server = parse_fqn(sendable_dataset(namespace, "").fqn)
         schemas = session.rows("SELECT nspname::text FROM pg_catalog.pg_namespace")
         self._schemas: dict[str, set[str]] = {name: set() for (name,) in schemas}
         self._kinds: dict[tuple[str, ...], str] = {}
@@ -138,6 +144,8 @@ class Catalog:
 
         Names are spelled as PostgreSQL keeps them, which cuts a long one short. ``None``: it does not exist.
         """
+        if self._on_server(fqn)[:1] != [self._database]:
+            return None
         path = self._path(fqn)
         if path and (path[0] not in self._schemas or (len(path) == 2 and path[1] not in self._schemas[path[0]])):
             return None
@@ -243,12 +251,8 @@ class Catalog:
         """Return the database, schema and object in a name on this server, and nothing for any other name."""
         if fqn in self._dotted:
             return [self._database, *self._dotted[fqn]]
-        try:
-            prefix, parts = parse_fqn(fqn)
-        except InputError:
-            return []
-        ours = prefix == "postgresql" and (prefix, parts[:1]) == self._server
-        return [_cut(part) for part in parts[1:]] if ours and len(parts) <= 4 else []
+        parts = parts_of(self._namespace, fqn)
+        return list(map(_cut, parts)) if len(parts) <= 3 else []
 
     def _path(self, fqn: str) -> tuple[str, ...]:
         parts = self._on_server(fqn)
@@ -256,6 +260,14 @@ class Catalog:
 
     def _fqn(self, path: Iterable[str]) -> str:
         return canonical(sendable_dataset(self._namespace, ".".join([self._database, *path])).fqn)
+
+
+def parts_of(namespace: str, fqn: str) -> list[str]:
+    """Return the parts of a name on this server, which may be reached through a socket. Any other name has none."""
+    try:
+        return GenericScope(namespace, None, None, dialect_named("postgres")).parts_of(fqn) or []
+    except InputError:
+        return []
 
 
 def _cut(name: str) -> str:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.sql import StoredRoutine
-from airflow_dataplex_lineage.warehouses.database import database_errors
+from airflow_dataplex_lineage.warehouses.base import Database
+from airflow_dataplex_lineage.warehouses.database import DriverCalls
 
 # A body in the standard's syntax is kept as a tree, and shown only inside the whole definition.
 _ROUTINES = r"""
@@ -25,12 +25,15 @@ _ROUTINES = r"""
 
 
 class Session:
-    """Runs each query in a read-only transaction that is rolled back. It connects on the first one."""
+    """Runs each query in a read-only transaction that is rolled back. It connects on the first one.
 
-    def __init__(self, connect: Callable[[], Any], deadline: Deadline) -> None:
-        self._connect, self._deadline = connect, deadline
+    :param name: Another database of the same server to open.
+    """
+
+    def __init__(self, database: Database, deadline: Deadline, name: str | None = None) -> None:
+        self._connect, self._deadline = functools.partial(database.connect, name), deadline
         self._connection: Any = None
-        self._lock = threading.Lock()
+        self._calls = DriverCalls(database, deadline)
 
     def rows(self, query: str, *parameters: str) -> list[tuple[Any, ...]]:
         """Return a query's rows, or raise ``ServiceError``."""
@@ -64,12 +67,12 @@ class Session:
     def close(self) -> None:
         """Give the connection back."""
         if self._connection is not None:
-            self._connection.close()
+            self._calls.close(self._connection.close)
 
     def _ask(
         self, query: str, parameters: tuple[str, ...], schema: str | None = None
     ) -> tuple[list[str], list[tuple[Any, ...]]]:
-        with self._lock, database_errors("PostgreSQL"):
+        def ask() -> tuple[list[str], list[tuple[Any, ...]]]:
             if self._connection is None:
                 self._connection = self._connect()
                 self._connection.autocommit = False
@@ -86,3 +89,5 @@ class Session:
                     return [column[0] for column in cursor.description], rows
                 finally:
                     self._connection.rollback()
+
+        return self._calls.run(ask)

@@ -7,20 +7,20 @@ replace or create something goes on to :class:`~airflow_dataplex_lineage.guard.c
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 import re
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow_dataplex_lineage.guard import intercept
 from airflow_dataplex_lineage.guard.arming import WARNING, Guard
 from airflow_dataplex_lineage.guard.operations import DeleteFiles, Operation, RunSql, Write
-from airflow_dataplex_lineage.guard.readers import operators
-from airflow_dataplex_lineage.sql.prefilter import may_change_schema
+from airflow_dataplex_lineage.guard.readers.operators import declared_by
 
 if TYPE_CHECKING:
     from airflow_dataplex_lineage.guard.checker import Checker
@@ -34,15 +34,24 @@ PENDING_KEY = "guard_pending"
 _MAX_REMEMBERED = 5_000
 _MAX_REMEMBERED_LENGTH = 2_000
 _MAY_RUN_A_TOOL = r"\b(?:bq|gsutil|gcloud|source)\b|\.sh\b"
-_BEFORE_A_BRACKET = re.compile(r'(?<![\w$])([\w$]++)"?\s*+\(')
-_NO_FUNCTION = frozenset((
-    "values", "in", "and", "or", "not", "as", "on", "from", "join", "using", "where", "exists", "over", "select",
-    "conflict", "any", "cast", "coalesce", "count", "sum", "min", "max", "avg", "now",
-))  # fmt: skip
+_NOTHING: frozenset[str] = frozenset()
+# What often stands before a bracket, and calls no function of the user's.
+_NO_CALL = (",", "(", "=", " values", " in", " and", " or", " as", " from", " exists", " count", " sum", " min", " max")
+_PUNCTUATION = str.maketrans(dict.fromkeys("\t\n\r\f!\"#%&'()*+,-./:;<=>?@[]^`{|}~", " "))
 # If no function holds such a word, then none can remove anything, even through another.
 _FUNCTIONS = """
-    SELECT lower(proname) AS name FROM pg_catalog.pg_proc WHERE oid >= 16384 AND EXISTS (
+    SELECT lower(regexp_replace(proname, '.*[^[:alnum:]_$]', '')) AS name FROM pg_catalog.pg_proc
+    WHERE oid >= 16384 AND EXISTS (
         SELECT 1 FROM pg_catalog.pg_proc WHERE oid >= 16384 AND prosrc ~* 'drop|alter|execute|call|create')"""
+
+
+def _functions_named_in(text: str) -> Set[str]:
+    """Return the word before each bracket, in lower case. A table's name or a keyword may be among them."""
+    names = set()
+    for piece in text.lower().split("(")[:-1]:
+        if (piece := piece.rstrip()) and not piece.endswith(_NO_CALL):
+            names.add(piece[-64:].rstrip('"').translate(_PUNCTUATION).rpartition(" ")[2])
+    return names
 
 
 class TaskWatcher:
@@ -98,7 +107,7 @@ class TaskWatcher:
                 self._check(lambda checker: checker.resume(saved))
             return
         with self._converting_errors():
-            declared = [one for one in operators.declared_by(self._task) if self._matters(one)]
+            declared = [one for one in declared_by(self._task) if self._matters(one)]
             if declared or "targets" in self._guard.arguments:
                 self._check(lambda checker: checker.check_operations(declared, with_targets=True))
 
@@ -165,8 +174,11 @@ class TaskWatcher:
             return operation.effect != "append" and (operation.effect != "update" or self._guard.routine)
         return self._guard.files or not isinstance(operation, DeleteFiles)
 
-    def _may_change(self, text: str) -> bool:
-        return may_change_schema(text, or_rows=self._guard.routine)
+    @functools.cached_property
+    def _may_change(self) -> Callable[[str], bool]:
+        from airflow_dataplex_lineage.sql.prefilter import may_change_schema  # Many tasks send no SQL.
+
+        return functools.partial(may_change_schema, or_rows=True) if self._guard.routine else may_change_schema
 
     def _is_checked(self) -> bool:
         return getattr(self._thread, "is_checked", False)
@@ -186,18 +198,15 @@ class TaskWatcher:
             done()
 
     def on_statement(self, text: str, driver: str, connection: Any) -> intercept.Done:
-        called: set[str] = set()
+        called: Set[str] = _NOTHING
         if self._may_change(text):
             self._functions.clear()  # It may define one.
-        else:
-            if driver == "postgres" and "(" in text and self._guard.mode != "record":
-                called = set(_BEFORE_A_BRACKET.findall(text.lower())) - _NO_FUNCTION
-            if not called:
-                if len(self.harmless) < _MAX_REMEMBERED and len(text) <= _MAX_REMEMBERED_LENGTH:
-                    self.harmless.add(text)
-                return None
-            if called.isdisjoint(self._functions_of(connection)):
-                return None
+        elif driver != "postgres" or not (called := _functions_named_in(text)):
+            if len(self.harmless) < _MAX_REMEMBERED and len(text) <= _MAX_REMEMBERED_LENGTH:
+                self.harmless.add(text)
+            return None
+        elif called.isdisjoint(self._functions_of(connection)):
+            return None
         if self._is_checked() or intercept.is_internal():
             return None
         done = self._check(lambda checker: checker.check_statement(text, driver, connection))
@@ -209,7 +218,7 @@ class TaskWatcher:
         """Return the names of the PostgreSQL functions that may run DDL. Each connection is asked once."""
         if (names := self._functions.get(connection)) is not None:
             return names
-        if self._is_checked() or intercept.is_internal():
+        if self._guard.mode == "record" or self._is_checked() or intercept.is_internal():
             return set()
         names = set()
         with self._converting_errors(), connection.cursor() as cursor:

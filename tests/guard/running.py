@@ -31,6 +31,7 @@ def start(task, **context):
     policy.task_policy(task)
     now = datetime.now(UTC)
     run = SimpleNamespace(dag_id=task.dag_id, run_id="run", start_date=now - timedelta(hours=1), run_after=now)
+    run.run_type = "manual"
     running = task.prepare_for_execution()
     ti = Instance(running)
     context = {"task": running, "dag": task.dag, "ti": ti, "task_instance": ti, "dag_run": run, **context}

@@ -7,8 +7,10 @@ while no watcher is set. To cover another library, write a function that patches
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable
 from types import ModuleType
+from typing import Any
 
 from airflow_dataplex_lineage.guard.intercept import drivers, google, processes, watching
 from airflow_dataplex_lineage.guard.intercept.watching import Done, Watcher, is_internal, watch
@@ -38,10 +40,36 @@ failures: list[str] = []
 @functools.cache
 def install() -> None:
     """Patch the libraries that are loaded, and arrange to patch the others when they are."""
-    from wrapt import register_post_import_hook  # Takes 3 ms, which DAG parsing is spared.
+    sys.meta_path.insert(0, _PatchOnImport())
+    for name in _PATCHES.keys() & sys.modules.keys():
+        if sys.modules[name] is not None:
+            _patch(sys.modules[name])
 
-    for name in _PATCHES:
-        register_post_import_hook(_patch, name)
+
+class _PatchOnImport:
+    """An import hook. wrapt has one, but importing that would double what the guard costs a harmless task."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in _PATCHES:
+            return None
+        finders = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
+        spec: Any = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
+        if spec and spec.loader:
+            spec.loader = _PatchingLoader(spec.loader)
+        return spec
+
+
+class _PatchingLoader:
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        _patch(module)
 
 
 def _patch(module: ModuleType) -> None:

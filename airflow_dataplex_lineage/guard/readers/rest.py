@@ -16,9 +16,10 @@ from airflow_dataplex_lineage.guard.operations import DeleteFiles, Opaque, Opera
 _BIGQUERY = re.compile(
     r"/bigquery/v2/projects/([^/]+)/(?:(jobs|queries)|datasets/([^/]+)(?:/(table|routine|model)s(?:/([^/:]+))?)?)/?$"
 )
-_OBJECT = re.compile(r"/storage/v1/b/([^/]+)/o/(.+)")
-_IN_BATCH = re.compile(r"^(POST|PUT|PATCH|DELETE) (\S+) HTTP/1\.1\r?\n(?:.+\n)*?\r?\n(\{(?s:.*?)\}(?=\s*\n--))?", re.M)
-_FIRST_PART = re.compile(rb"\r?\n\r?\n(.*?)\r?\n--", re.DOTALL)
+# Few tasks need these, so they are compiled on first use.
+_OBJECT = r"/storage/v1/b/([^/]+)/o/(.+)"
+_IN_BATCH = r"(?m)^(POST|PUT|PATCH|DELETE) (\S+) HTTP/1\.1\r?\n(?:.+\n)*?\r?\n(\{(?s:.*?)\}(?=\s*\n--))?"
+_FIRST_PART = rb"(?s)\r?\n\r?\n(.*?)\r?\n--"
 _MAX_LABELS = 64
 
 
@@ -42,11 +43,11 @@ class Request:
         try:
             if self._bigquery:
                 return self._bigquery_operations(*(part and unquote(part) for part in self._bigquery.groups()))
-            if self.method == "DELETE" and (match := _OBJECT.search(self._path)):
+            if self.method == "DELETE" and (match := re.search(_OBJECT, self._path)):
                 return [DeleteFiles(unquote(match[1]), [unquote(match[2])])]
             if self._path.endswith(("/batch/storage/v1", "/batch/bigquery/v2")):
                 text = self.body.decode() if isinstance(self.body, bytes) else self.body
-                return [one for parts in _IN_BATCH.findall(text) for one in Request(*parts).operations()]
+                return [one for parts in re.findall(_IN_BATCH, text) for one in Request(*parts).operations()]
         except (ValueError, TypeError, AttributeError, OverflowError, InputError) as error:
             return [Opaque(f"The body of {self.method} {self._path} cannot be read ({type(error).__name__}).")]
         return []
@@ -73,7 +74,7 @@ class Request:
         """Parse the body. In a multipart upload, the first part is the job and the second is the data."""
         body, span = self.body, slice(0, None)
         if self._parameters.get("uploadType") == "multipart":
-            part: Any = _FIRST_PART.search(body)
+            part: Any = re.search(_FIRST_PART, body)
             body, span = part[1], slice(*part.span(1))
         self._json = json.loads(json.dumps(body) if isinstance(body, Mapping) else body or "{}"), span
         return rest_fields(self._json[0])

@@ -59,7 +59,7 @@ class Answering(requests.adapters.BaseAdapter):
 session = AuthorizedSession(AnonymousCredentials())
 session.trust_env = False
 session.mount("http://", Answering())
-sql = "INSERT mart.revenue SELECT -- Refunds drop out below." + "\\n IF(dropped_at IS NULL, amount, 0) AS total," * {lines}
+sql = "INSERT mart.revenue SELECT -- Refunds drop out." + "\\n IF(dropped_at IS NULL, amount, 0) AS a," * {lines}
 class Harmless(BaseOperator):
     def execute(self, context):
         if {lines}:
@@ -116,7 +116,7 @@ def _loops(name: str, connect: Callable[[], Any], mark: str) -> Iterator[Row]:
                     cursor = connection.cursor()
                     seconds.append(timed(functools.partial(work, cursor, range(start, start + _TURN)))[0] / _TURN)
                 connection.rollback()
-        off, on = map(statistics.median, turns)
+        off, on = (statistics.quantiles(seconds, n=10)[0] for seconds in turns)  # Turns that nothing interrupted.
         ours = f"adds {(on - off) * 1e6:.2f} µs each ({on / off - 1:+.1%})"
         yield Row(f"cluster policy, {name}", f"{STATEMENTS:,} rows: {what}", ours, f"{off * 1e6:.1f} µs unwatched")
 

@@ -2,9 +2,10 @@
 
 import atexit
 import os
+import runpy
 import shutil
-import sys
 import tempfile
+from pathlib import Path
 
 from hypothesis import HealthCheck, settings
 
@@ -19,13 +20,11 @@ os.environ["GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT"] = "false"  # That part of gcsfs 
 os.environ["FETCH_RAW_TOKEN_EXPIRY"] = "false"  # Or gcsfs asks Google about the token that an older provider gives it.
 
 
-def _refuse_google(event, arguments):
-    if event == "socket.getaddrinfo" and ("google" in str(arguments[0]) or str(arguments[0]).startswith("169.254.")):
-        raise RuntimeError(f"A test tried to reach {arguments[0]}.")
-
-
 if not os.environ.get("DATAPLEX_LINEAGE_LIVE_PROJECT"):
-    sys.addaudithook(_refuse_google)
+    # Neither this process nor any Python that it starts, such as Airflow's, can look up Google's hosts.
+    _loopback = Path(__file__).parent / "support" / "loopback"
+    runpy.run_path(str(_loopback / "sitecustomize.py"))
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(_loopback)]))
     # A look-up of default credentials now fails on this missing file, before it can probe the metadata address.
     os.environ["GOOGLE_APPLICATION_CREDENTIALS"] = os.path.join(_home, "tests-have-no-credentials.json")  # noqa: PTH118
 

@@ -49,7 +49,7 @@ def _text(result: LintResult) -> Iterator[str]:
     yield from (plain(repr(finding)) for finding in sorted(result.findings + result.notes))
     yield from map(plain, _without_datasets(result))
     unseen = sum(note.rule == OUT_OF_REACH for note in result.notes)
-    yield f"{result.covered:,} of {result.tasks:,} tasks are guarded at run time, and {unseen:,} are out of reach"
+    yield f"{result.covered:,} of {result.tasks:,} tasks guarded at run time, {unseen:,} out of reach"
     yield f"{len(result.findings):,} to correct, {len(result.notes) - unseen:,} undecided"
 
 

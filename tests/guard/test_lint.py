@@ -16,7 +16,7 @@ from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.guard import guarded, lint
 from airflow_dataplex_lineage.operators import DataplexImpactCheckOperator
 from airflow_dataplex_lineage.sensors import DataplexImpactSensor
-from tests.guard.stock import BranchPythonOperator, EmptyOperator, ShortCircuitOperator
+from tests.guard.stock import BashOperator, BranchPythonOperator, EmptyOperator, ShortCircuitOperator
 
 pytestmark = pytest.mark.airflow
 ORDERS = "shop.raw.orders"
@@ -48,6 +48,10 @@ def dataset():
 
 def drops(tables):
     return google.BigQueryDeleteTableOperator.partial(task_id="drops").expand(deletion_dataset_table=tables)
+
+
+def bash(command, **arguments):
+    return BashOperator(task_id="bash", bash_command=command, **arguments)
 
 
 def empty(task_id="between", **arguments):
@@ -83,6 +87,15 @@ CASES = [
     (lambda: job("{{ params.sql }}"), "undecided"),
     (lambda: job("missing.sql"), "undecided"),
     (lambda: run(["DROP TABLE t", "CREATE TABLE t (id int)"]), ""),
+    (lambda: run("RENAME TABLE `t` TO old"), "unchecked"),
+    # Shell commands, and work that is out of reach
+    (lambda: bash("bq rm -f shop:raw.t_{{ ds_nodash }}"), "unchecked"),
+    (lambda: check() >> bash("bq query 'DROP TABLE raw.'$T", env={"T": "orders"}), ""),
+    (lambda: bash("bq rm -f $1"), "undecided"),
+    (lambda: bash("echo {{ ds }}"), ""),
+    (lambda: bash("cd shop && dbt run"), "out-of-reach"),
+    (lambda: check() >> bash("dbt run"), ""),
+    (lambda: guarded(bash("psql -f a.sql"), targets=ORDERS), ""),
     # Names
     (lambda: check() >> empty() >> drop("shop:raw.orders"), ""),
     (lambda: check("bigquery://shop/raw") >> drop(), ""),
@@ -172,6 +185,23 @@ def test_only_an_enforcing_policy_protects(dag, setting, settings, build, expect
     setting(**settings)
     build()
     assert rules(dag) == expected
+
+
+@pytest.mark.parametrize(("mode", "covered"), [("enforce", 3), ("warn", 1)])
+def test_it_counts_the_covered_tasks_and_gives_a_remedy_for_the_rest(dag, setting, mode, covered):
+    setting(guard=mode)
+    empty() >> [
+        names(),
+        job("SELECT 1"),
+        guarded(drop()),
+        bash("dbt run"),
+        task.virtualenv(names.function, task_id="v")(),
+    ]
+    result = lint(dag)
+    assert (result.tasks, result.covered, result.findings) == (5, covered, [])
+    remedies = {note.task_id: note.message for note in result.notes}
+    assert remedies.keys() == {"bash", "v"}
+    assert "dbt=" in remedies["bash"] and "plain @task" in remedies["v"]
 
 
 def test_finding_no_dag_is_an_error(tmp_path):

@@ -28,8 +28,8 @@ SHOP = f"""
 
 
 @pytest.fixture
-def shop(postgres, seed_links, monkeypatch, uncommitted):
-    monkeypatch.delenv("AIRFLOW__DATAPLEX_LINEAGE__EVIDENCE")
+def shop(postgres, seed_links, setting, uncommitted):
+    setting(evidence="lineage,views")  # The steps of one test share a DAG, and are not each other's consumers.
     postgres.run(SHOP)
     seed_links(postgres.fqn("fed_next"), postgres.fqn("fed"), postgres.fqn("idle"))
     return postgres

@@ -261,6 +261,16 @@ def test_storage_is_opt_in_and_a_list_of_files_is_audited_once(
     assert in_task(delete).outcome == "goes on"
 
 
+def test_gsutil_is_read_where_storage_is_guarded(gcs, seed_links, setting, monkeypatch):
+    monkeypatch.delenv("AIRFLOW__DATAPLEX_LINEAGE__EVIDENCE")
+    setting(guard_gcs="true")
+    gcs.buckets["test-bucket"] |= dict.fromkeys(["in/used.csv", "in/idle.tmp"], b"1")
+    seed_links("gs://test-bucket/in/used.csv", "gs://test-bucket/made.csv")
+    script = "exit 0; gsutil -m rm gs://test-bucket/in/*"
+    steps = [BashOperator(task_id=end, bash_command=f"{script}.{end}") for end in ("csv", "tmp")]
+    assert [start(step).summary["verdict"] for step in steps] == ["blocked", "clear"]
+
+
 @pytest.fixture
 def database(postgres, lineage_emulator, monkeypatch):
     monkeypatch.delenv("AIRFLOW__DATAPLEX_LINEAGE__EVIDENCE")
@@ -346,6 +356,16 @@ def test_a_mysql_table_under_a_view_is_kept(mariadb, lineage_emulator, monkeypat
     result = start(operator) if driver == "operator" else in_task(work)
     assert (result.outcome, result.summary and result.summary["verdict"]) == ("fails", "blocked"), result
     assert [row["name"] for row in result.summary["consumers"]] == [mariadb.fqn("ids")]
+
+
+def test_a_mysql_procedure_is_judged_by_its_body(mariadb, lineage_emulator, monkeypatch):
+    monkeypatch.delenv("AIRFLOW__DATAPLEX_LINEAGE__EVIDENCE")
+    mariadb.run("CREATE TABLE orders (id int)", "CREATE VIEW ids AS SELECT id FROM orders")
+    mariadb.run("CREATE PROCEDURE fill() BEGIN DELETE FROM orders; END", "CREATE PROCEDURE tidy() DROP TABLE orders")
+    steps = [
+        SQLExecuteQueryOperator(task_id=name, conn_id="mariadb", sql=f"CALL {name}()") for name in ("fill", "tidy")
+    ]
+    assert [result.summary and result.summary["verdict"] for result in map(start, steps)] == [None, "blocked"]
 
 
 @pytest.mark.parametrize("through", ["operator", "driver"])

@@ -26,9 +26,11 @@ def patch_subprocess(module: ModuleType) -> None:
                     given["args"] = list(given["args"])
                     args, kwargs = bound.args[1:], bound.kwargs
                 command, environment = given["args"], given.get("env")
-                words = list(map(os.fsdecode, [command] if isinstance(command, str | bytes | os.PathLike) else command))
-                environment = os.environ if environment is None else environment
-                done = watcher.on_command(words[0] if given.get("shell") else words, environment, given.get("cwd"))
+                words = [command] if isinstance(command, str | bytes | os.PathLike) else command
+                if words and isinstance(words, list | tuple):
+                    texts = list(map(os.fsdecode, words))
+                    environment = os.environ if environment is None else environment
+                    done = watcher.on_command(texts[0] if given.get("shell") else texts, environment, given.get("cwd"))
             original(process, *args, **kwargs)
             if done:
                 done()

@@ -24,7 +24,7 @@ def task_policy(task: Any) -> None:
     if guard:
         guard.attach_unless_guarded(task)
     elif arming := sys.modules.get("airflow_dataplex_lineage.guard.arming"):  # Then some task may be guarded.
-        arming.record_upstream(task)
+        arming.record_around(task)
 
 
 def guard_for(dag_id: str) -> Guard | None:

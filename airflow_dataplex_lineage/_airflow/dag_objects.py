@@ -85,6 +85,28 @@ def callbacks(task: Any) -> list[Any]:
     return [one for value in found for one in (value if isinstance(value, list | tuple) else [value]) if one]
 
 
+def may_be_skipped(task: Any) -> bool:
+    """Tell whether a task can be skipped, by its own arguments, when all the tasks just upstream have succeeded."""
+    given = getattr(task, "partial_kwargs", None) or vars(task)
+    expands = getattr(task, "op_kwargs_expand_input", None) or getattr(task, "expand_input", None)
+    lists = [] if expands is None else expands.value.values() if isinstance(expands.value, Mapping) else [expands.value]
+    return bool(
+        task.trigger_rule in ("all_failed", "one_failed", "all_skipped", "always")
+        or given.get("soft_fail")
+        or given.get("never_fail")
+        or not all(isinstance(values, list | tuple | Mapping) and values for values in lists)  # It may be empty.
+        or task.get_closest_mapped_task_group()
+        or any("combine_hooks" in getattr(one, "__qualname__", "") for one in callbacks(task))  # @task.skip_if
+        or "exit 99" in str(given.get("bash_command"))
+    )
+
+
+def may_skip_others(task: Any) -> bool:
+    """Tell whether a task is a branch, a short circuit or the like."""
+    names = {cls.__name__ for cls in getattr(task, "operator_class", type(task)).__mro__}
+    return "SkipMixin" in names and "BaseSensorOperator" not in names  # On Airflow 2 every sensor has the mixin.
+
+
 def schedule_assets(dag: Any) -> list[Any]:
     """Return the Assets whose updates start a DAG, alone or with others, or beside a timetable."""
     waiting = [getattr(dag.timetable, name, None) for name in ("asset_condition", "dataset_condition")]

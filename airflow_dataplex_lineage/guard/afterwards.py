@@ -34,20 +34,20 @@ class Pending(NamedTuple):
 
     @property
     def way_back(self) -> str:
-        """Say how to get the old table back."""
-        name, kind = self.replacement.name, self.replacement.kind
-        start = f"{name} has been replaced already, since its new columns could not be known beforehand."
-        if kind != "table":
-            return f"{start} Create it again from its earlier definition."
-        if parts := bigquery_name(name):
+        """Say what has happened, and how to get the old table back."""
+        name = self.replacement.name
+        return f"{name} has been replaced already, since its new columns could not be known beforehand. {self.recovery}"
+
+    @property
+    def recovery(self) -> str:
+        """The steps alone."""
+        if self.replacement.kind != "table":
+            return "Create it again from its earlier definition."
+        if parts := bigquery_name(self.replacement.name):
             table = f"{parts.project}:{parts.dataset}.{parts.table}"
             copy = f"bq cp '{table}@{self.millis}' '{table}_restored'"
-            return (
-                f"{start} Within the dataset's time travel window (2 to 7 days), this brings the old one back: {copy}"
-            )
-        return (
-            f"{start} Roll back, if the transaction is still open. Otherwise rebuild it, or restore it from a backup."
-        )
+            return f"Within the dataset's time travel window (2 to 7 days), this brings the old one back: {copy}"
+        return "Roll back, if the transaction is still open. Otherwise rebuild it, or restore it from a backup."
 
 
 def to_json(pending: Iterable[Pending]) -> dict[str, Any]:

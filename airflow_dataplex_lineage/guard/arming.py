@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from airflow_dataplex_lineage.guard.watcher import TaskWatcher
 
 
+_NEAREST_DROPPERS = 5
 WARNING = "guard = warn lets this task go on, and guard = enforce would stop it. %s"
 
 
@@ -60,14 +61,54 @@ def attach(task: Any, guard: Guard) -> None:
     vars(task)[name] = _GuardedCopies(guard, task, name)
 
 
-def record_upstream(task: Any) -> None:
-    """If a task is guarded, have the tasks before it record their work, so that its audit can tell the DAG's own."""
+def record_around(task: Any) -> None:
+    """If a task is guarded, have other tasks of its DAG record their work.
+
+    Its audit then knows the DAG's own use by those before it. Those after it see that a table it drops comes back.
+    """
     own = guard_of(task)
-    waiting = list(task.upstream_list) if own and own.mode is None else []
-    while waiting:
-        if not guard_of(earlier := waiting.pop()):
-            attach(earlier, Guard({}, mode="record", files=False))
-            waiting += earlier.upstream_list
+    if not own or own.mode is not None:
+        return
+    for direction in ("upstream_list", *(["downstream_list"] if _may_drop(task) else [])):
+        seen, waiting = set(), list(getattr(task, direction))
+        while waiting:
+            if (other := waiting.pop()).task_id not in seen:
+                seen.add(other.task_id)
+                if not (guard := guard_of(other)):
+                    attach(other, Guard({}, mode="record", files=False))
+                # Another guarded task does the same for those before it.
+                waiting += (
+                    [] if guard and guard.mode is None and direction == "upstream_list" else getattr(other, direction)
+                )
+
+
+def droppers_before(task: Any) -> list[Any]:
+    """Return the tasks upstream that may have dropped a table for this one to make again.
+
+    Each costs a look at an XCom, so only the nearest few are taken, and all that say ``rebuilds=``.
+    """
+    found: list[Any] = []
+    seen, waiting = set(), sorted(task.upstream_task_ids)
+    for task_id in waiting:
+        if task_id not in seen:
+            seen.add(task_id)
+            earlier = task.dag.task_dict[task_id]
+            waiting += sorted(earlier.upstream_task_ids)
+            if (guard := guard_of(earlier)) and guard.mode != "record":
+                is_near = len(found) < _NEAREST_DROPPERS and _may_drop(earlier)
+                found += [earlier] if is_near or "rebuilds" in guard.arguments else []
+    return found
+
+
+def _may_drop(task: Any) -> bool:
+    """Tell, from a glance at its class and arguments, whether a task may drop a table."""
+    guard, given = guard_of(task), getattr(task, "partial_kwargs", None) or vars(task)
+    if is_mapped(task) or (guard and not guard.arguments.keys().isdisjoint(["rebuilds", "targets"])):
+        return True
+    code = getattr(given.get("python_callable"), "__code__", None)
+    texts = [type(task).__name__, code and (code.co_names, code.co_consts)]
+    text = str([*texts, *(given.get(name) for name in ("sql", "configuration", "bash_command"))]).lower()
+    return any(word in text for word in ("drop", "deletetable", "delete_table", "rename", " rm ", ".sql'"))
 
 
 def guard_of(task: Any) -> Guard | None:

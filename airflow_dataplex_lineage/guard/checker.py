@@ -20,6 +20,7 @@ from airflow_dataplex_lineage.guard.google import GoogleReader
 from airflow_dataplex_lineage.guard.intercept import Done
 from airflow_dataplex_lineage.guard.operations import Operation, RunSql, Write
 from airflow_dataplex_lineage.guard.own_tables import TaskTables
+from airflow_dataplex_lineage.guard.rebuilds import Promise, Rebuilds
 from airflow_dataplex_lineage.guard.step import Step
 from airflow_dataplex_lineage.impact.replacements import replaced_by
 from airflow_dataplex_lineage.state.tables import TableLog
@@ -45,6 +46,8 @@ class Checker:
         self._google = GoogleReader(self._audits, task, appends)
         self._pending: dict[str, Pending] = {}
         self.publish = self._audits.publish
+        #: The tables that were let go because they are to come back, by name.
+        self.promises: dict[str, Promise] = {}
 
     def check_operations(
         self, operations: Sequence[Operation], credentials: Any = None, *, with_targets: bool = False
@@ -132,6 +135,7 @@ class Checker:
 
     def _audit(self, step: Step) -> None:
         request = step.request_to_audit()
+        promises = Rebuilds(self._guard, self._audits, step).apply(request)
         if request.is_empty and request.notes:
             log.info("%s", " ".join(request.notes))
         try:
@@ -141,6 +145,7 @@ class Checker:
                 raise
             log.warning(WARNING, error)
             task_verdicts.record_failure(error, self._context)
+        self.promises |= {promise.pending.replacement.name: promise for promise in promises}
         step.find_gone()
 
     def _add_targets(self, step: Step) -> None:

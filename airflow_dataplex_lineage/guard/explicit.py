@@ -22,6 +22,7 @@ def guarded(
     targets: object = None,
     column: str | Sequence[str] | None = None,
     conn_id: str | None = None,
+    rebuilds: object = None,
     routine: bool = False,
     evidence: str | Sequence[str] | None = None,
     ignore: str | Sequence[str] | None = None,
@@ -42,9 +43,11 @@ def guarded(
 
     :param task: An operator, a mapped operator, or what calling a ``@task`` function returns.
     :param targets: Audited before the task executes. They are needed if it works elsewhere, such as in a pod.
+    :param rebuilds: Tables that it drops and that it, or a task after it, makes again in code that cannot be read
+        ahead. ``True`` stands for all that it drops. The run fails if one does not come back.
     :param routine: Also audit changes that break nothing, such as a replace, a truncate or a MERGE.
     """
-    arguments = {key: value for key, value in locals().items() if key in (*AUDIT_FIELDS, "conn_id")}
+    arguments = {key: value for key, value in locals().items() if key in (*AUDIT_FIELDS, "conn_id", "rebuilds")}
     if not isinstance(routine, bool):
         raise InputError(f"guarded() takes routine=True or routine=False, not {routine!r}.")
     operator = _operator_of(task)

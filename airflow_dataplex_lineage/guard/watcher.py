@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow_dataplex_lineage.guard import intercept
-from airflow_dataplex_lineage.guard.arming import WARNING, Guard
+from airflow_dataplex_lineage.guard.arming import WARNING, Guard, droppers_before
 from airflow_dataplex_lineage.guard.operations import DeleteFiles, Operation, RunSql, Write
 from airflow_dataplex_lineage.guard.readers.operators import declared_by
 
@@ -30,6 +30,8 @@ log = logging.getLogger("airflow.task.dataplex_lineage")
 
 #: The XCom that carries unfinished comparisons across a deferral.
 PENDING_KEY = "guard_pending"
+#: The XCom that lists the tables which a task has dropped on the understanding that they come back.
+REBUILDS_KEY = "guard_rebuilds"
 
 _MAX_REMEMBERED = 5_000
 _MAX_REMEMBERED_LENGTH = 2_000
@@ -62,7 +64,7 @@ class TaskWatcher:
         self._guard, self._task = guard, task
         self._context: Mapping[str, Any] = {}
         self._started = time.time()
-        self._has_begun = False
+        self._has_begun = self._is_resuming = False
         self._checker: Checker | None = None
         self._appends: list[Write] = []
         self._functions: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
@@ -79,6 +81,7 @@ class TaskWatcher:
         self._context = context or self._context
         is_main = entry_point in ("execute", "resume_execution") and not self._has_begun
         self._has_begun |= is_main
+        self._is_resuming |= entry_point == "resume_execution"
         intercept.install()
         try:
             with intercept.watch(self):
@@ -87,7 +90,7 @@ class TaskWatcher:
                 try:
                     yield
                 except BaseException as error:
-                    if is_main and self._checker:
+                    if is_main:
                         self._end(error)
                     raise
                 if is_main:
@@ -118,6 +121,8 @@ class TaskWatcher:
             with self._lock, self._converting_errors():
                 if saved := self._checker.finish(is_deferring=is_deferring):
                     self._context["ti"].xcom_push(key=PENDING_KEY, value=saved)
+        if is_deferring or isinstance(error, Exception | None):
+            self._check_rebuilds(is_deferring=is_deferring, has_failed=error is not None)
         if error is None:
             self._require_patches()
         # A library that wraps the guard's exception in its own would have the task retried in vain.
@@ -125,6 +130,27 @@ class TaskWatcher:
         while isinstance(cause, Exception) and (cause := cause.__cause__ or cause.__context__):
             if cause is self._stop and not type(error).__module__.startswith("airflow."):
                 raise cause
+
+    def _check_rebuilds(self, *, is_deferring: bool, has_failed: bool) -> None:
+        """Pass on the tables that this task dropped for a rebuild, and look for those that should be back by now."""
+        own = list(self._checker.promises.values()) if self._checker else []
+        droppers = [] if is_deferring else droppers_before(self._task) + [self._task] * (self._is_resuming and not own)
+        saved = []
+        try:
+            for dropper in droppers:
+                found = self._context["ti"].xcom_pull(task_ids=dropper.task_id, key=REBUILDS_KEY)
+                saved += [(dropper, one) for one in ([found] if isinstance(found, Mapping) else found or ()) if one]
+        except Exception as error:  # Each XCom backend raises its own kinds.
+            log.warning("Whether the tables that earlier tasks dropped have come back was not checked: %s", error)
+        if not (own or saved):
+            return
+        from airflow_dataplex_lineage.guard import rebuilds
+
+        if own:
+            self._context["ti"].xcom_push(key=REBUILDS_KEY, value=rebuilds.to_json(own))
+        promised = [(dropper, rebuilds.from_json(document)) for dropper, document in saved]
+        for dropper, promises in [] if is_deferring else [(self._task, own), *promised]:
+            rebuilds.check_promises(promises, dropper, self._context, has_failed=has_failed)
 
     def on_failure_to_patch(self) -> None:
         self._require_patches()

@@ -13,8 +13,14 @@ from pathlib import Path
 import pytest
 
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.credentials import connect
 from airflow_dataplex_lineage.errors import ServiceError
+from airflow_dataplex_lineage.evidence import AuditContext
 from airflow_dataplex_lineage.evidence.dags import loading
+from airflow_dataplex_lineage.evidence.dags.source import DagsSource
+from airflow_dataplex_lineage.names import Target
+from airflow_dataplex_lineage.settings import Settings
+from airflow_dataplex_lineage.warehouses import Warehouses
 
 pytestmark = pytest.mark.airflow
 
@@ -129,3 +135,15 @@ def test_loading_from_a_thread_waits_for_another_threads_import(write, load, tmp
     reading.start()
     importing.join(), reading.join()
     assert ids(loaded[0]) == ["whole"]
+
+
+def test_no_other_dag_is_loaded_for_a_work_table(write, tmp_path):
+    mark, name = tmp_path / "imported", "bigquery:p.d.stage"
+    write("other", f"open({str(mark)!r}, 'w').close()")
+
+    def find(work_tables):
+        with Warehouses(connect(Settings.resolve(project_id="p", dags=str(tmp_path)))) as warehouses:
+            return DagsSource("dags", AuditContext(warehouses, [Target(name)], work_tables=work_tables)).find([name])
+
+    assert (find([name]).gaps, mark.exists()) == ([], False)
+    assert (find([]).searched["dags"], mark.exists()) == (1, True)

@@ -77,6 +77,9 @@ OTHERS = """
     with DAG("loader", schedule="@daily", **LIVE):
         job("load", "CREATE TABLE shop.events_{{ ds_nodash }} AS SELECT 1 AS id")
         job("sum", "SELECT id FROM shop.events_{{ macros.ds_add(ds, -7) | replace('-', '') }}")
+    with DAG("wildcard", schedule="@daily", **LIVE):
+        job("recent", "SELECT id FROM `shop.events_*` WHERE _TABLE_SUFFIX BETWEEN '2020' AND '{{ ds_nodash }}'")
+        job("fixed", "SELECT id FROM `shop.events_*` WHERE _TABLE_SUFFIX = '20200101'")
     with DAG("postgres", schedule="@daily", **LIVE):
         pg("count", "SELECT count(*) FROM counted")
         pg("other_host", "SELECT id FROM aliased", "by_name")
@@ -148,10 +151,11 @@ def test_drops_are_judged_by_the_code_of_every_dag(postgres, proxy_port, bigquer
         "asset": "on_asset/schedule",
         "inserted": "hourly/insert",
         shard(5): "loader/sum",
+        "events_20200101": "wildcard/fixed",
     }
     cleared, kept_by_history = ["v1", "remade", shard(30)], ["v1_opaque", "under_view"]
     tables = [*blocked, *cleared, *kept_by_history, "in_broken_file"]
-    for table in (*tables, "v2", "wide", "too_soon", "checked"):
+    for table in (*tables, "v2", "wide", "too_soon", "checked", shard(1)):
         bigquery.table(f"test-project.shop.{table}", days_ago=60)
     bigquery.view("elsewhere.views.hidden", "SELECT id FROM `test-project.shop.under_view`")
     for days_ago in (3, 4, 5):

@@ -4,6 +4,7 @@ import pytest
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from psycopg2 import sql as composing
 
+from airflow_dataplex_lineage import compat
 from airflow_dataplex_lineage.compat import DAG
 from airflow_dataplex_lineage.guard import guarded
 from tests.guard.running import start
@@ -37,7 +38,8 @@ def shop(postgres, seed_links, setting, uncommitted):
 
 def verdict(sql, task_id="sql", operator=None, **arguments):
     with DAG("shop", schedule=None):  # In one DAG, each step would count as a user of the others' tables.
-        step = SQLExecuteQueryOperator(task_id=task_id, conn_id="warehouse", sql=sql, **operator or {})
+        alone = compat.DAG("shop", schedule=None)  # Other tasks of its DAG would count as readers.
+    step = SQLExecuteQueryOperator(task_id=task_id, dag=alone, conn_id="warehouse", sql=sql, **operator or {})
     result = start(guarded(step, **arguments))
     return result.summary["verdict"] if result.summary else result.message or None
 

@@ -7,6 +7,7 @@ table; ``dataset_id`` beside one completes it; and ``destination`` or a verb suc
 from __future__ import annotations
 
 import functools
+import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -118,7 +119,8 @@ class _Arguments:
 
     def _string(self, group: dict[str, Any], key: str, text: str, path: str) -> Iterator[Part]:
         where = f"{path} {key}"
-        if _SQL_KEY.search(key) or looks_like_sql(text):
+        # A whole job that is still text, as when it comes from an XCom, may hold any SQL.
+        if _SQL_KEY.search(key) or looks_like_sql(text) or key in ("configuration", "load", "copy", "extract"):
             yield self._sql(group, key, text)
         elif text.startswith("gs://") and not any(map(str.isspace, text)):
             yield Uri(text, self._file_action(where, "gcs"))
@@ -165,7 +167,9 @@ class _Arguments:
             return TableArgument(name, action, defaults, None if selected is None else tuple(selected))
         text = _first(group, "query", "sql")
         query = self._sql(group, "query", text) if text else None
-        return TableArgument(name, action, defaults, self._schema(group), query)
+        fields = self._schema_fields(group)
+        columns = tuple(_columns(fields, "")) or None
+        return TableArgument(name, action, defaults, columns, json.dumps(fields, default=str) if columns else "", query)
 
     def _write_action(self, group: dict[str, Any], name: str, defaults: Defaults) -> Action:
         write = str(group.get("write_disposition") or group.get("if_exists") or "").lower()
@@ -175,12 +179,12 @@ class _Arguments:
             return Action.CREATES
         return Action.ENSURES if defaults.is_bigquery or "if_exists" in group else Action.WRITES
 
-    def _schema(self, group: dict[str, Any]) -> tuple[str, ...] | None:
-        """Return the columns of a schema that is given beside a table, each as ``path`` or ``path type``."""
+    def _schema_fields(self, group: dict[str, Any]) -> Any:
+        """Return the fields of a schema that is given beside a table."""
         resource = self._top.get("table_resource")
         schema = group.get("schema_fields") or group.get("schema")
         schema = schema or (resource.get("schema") if isinstance(resource, Mapping) else None)
-        return tuple(_columns(schema.get("fields") if isinstance(schema, Mapping) else schema, "")) or None
+        return schema.get("fields") if isinstance(schema, Mapping) else schema
 
     def _bucket(self, group: dict[str, Any], key: str, prefix: str) -> str | None:
         if key == "filename" and "gcs" not in self._sides[1].split("_"):  # A local file.
@@ -216,7 +220,5 @@ class _Arguments:
 def _columns(fields: Any, parent: str) -> Iterator[str]:
     for field in fields if isinstance(fields, list | tuple) else ():
         if isinstance(field, Mapping) and isinstance(field.get("name"), str):
-            path = parent + field["name"]
-            kind = str(field.get("type") or "")
-            yield f"{path} {f'ARRAY<{kind}>' if field.get('mode') == 'REPEATED' else kind}".strip()
+            yield (path := parent + field["name"])
             yield from _columns(field.get("fields"), f"{path}.")

@@ -53,10 +53,18 @@ class _Loaded(NamedTuple):
 
 _loading = threading.Lock()
 _last: list[_Loaded] = []
+_last_running: list[tuple[Mapping[str, Any], DagCode]] = []
 
 
 def read_running_dag(context: Mapping[str, Any]) -> DagCode:
     """Read the DAG of the task that is running, as this run renders it. No file is imported."""
+    known = _last_running[:]
+    if not (known and known[0][0] is context):  # A task that drops many tables is audited many times.
+        known = _last_running[:] = [(context, _read_running_dag(context))]
+    return known[0][1]
+
+
+def _read_running_dag(context: Mapping[str, Any]) -> DagCode:
     run = context.get("dag_run")
     now = getattr(run, "run_after", None) or pendulum.now("UTC")
     dates = [context.get(name) or now for name in ("logical_date", "data_interval_start", "data_interval_end")]
@@ -133,7 +141,6 @@ class _Loader:
         self._seconds_per_file = deadline.left() / 3
 
     def load(self) -> _Loaded:
-        started = time.monotonic()
         while self._waiting is None or self._waiting:
             with isolation.forked(
                 lambda pipe: _Child(pipe, self._folders).run(self._waiting), self._deadline.left()
@@ -147,7 +154,7 @@ class _Loader:
                 )
             if failure and self._waiting:
                 self._give_up_on_file(self._waiting, failure)
-        return _Loaded(self._environment, self._folders, started, self._fingerprint, self._answers)
+        return _Loaded(self._environment, self._folders, time.monotonic(), self._fingerprint, self._answers)
 
     def _give_up_on_file(self, waiting: list[_File], failure: str) -> None:
         if waiting[-1].failure:

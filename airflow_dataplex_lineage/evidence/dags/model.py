@@ -6,6 +6,7 @@ Templates are already rendered here. Any text may hold the placeholders of :mod:
 from __future__ import annotations
 
 import enum
+import graphlib
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -59,8 +60,12 @@ class TableArgument(NamedTuple):
     defaults: Defaults = Defaults()
     columns: tuple[str, ...] | None = None
     """The columns that it selects, or that it creates the table with. ``None`` if it does not say."""
+    schema: str = ""
+    """The schema that it creates the table with, as the JSON of BigQuery's list of fields."""
     query: Sql | None = None
     """The query whose result it creates the table from."""
+    conditional: bool = False
+    """Whether the task can succeed without acting on it."""
 
 
 class Uri(NamedTuple):
@@ -81,6 +86,16 @@ class Text(NamedTuple):
 Part = Sql | TableArgument | Uri | Text
 
 
+def as_conditional(part: Part) -> Part:
+    """Mark a part as one that the task may pass over. A table that it would start afresh may then be the old one."""
+    if isinstance(part, Sql):
+        return part._replace(conditional=True)
+    if isinstance(part, Text):
+        return part
+    action = Action.ENSURES if part.action is Action.CREATES else part.action
+    return part._replace(action=action) if isinstance(part, Uri) else part._replace(action=action, conditional=True)
+
+
 @dataclass
 class TaskCode:
     """One task. All the expansions of a mapped task are together in one."""
@@ -96,6 +111,10 @@ class TaskCode:
     """Why it could use a table that none of its parts names. Empty if it cannot."""
     needs_all_upstream: bool = True
     """Whether it runs only when every task just upstream has succeeded."""
+    may_be_skipped: bool = False
+    """Whether it can be skipped although all the tasks just upstream have succeeded."""
+    may_skip_others: bool = False
+    """Whether it is a branch or a short circuit."""
     only_checks: bool = False
     """Whether it is one of this provider's checks or sensors, which protect the tasks after them."""
 
@@ -122,6 +141,26 @@ class DagCode:
             found |= new
             waiting += new
         return found
+
+    def sure_to_follow(self, task_id: str) -> list[str]:
+        """Return the tasks downstream of a running one that nothing can skip, each after those upstream of it."""
+        succeeded = self.ancestors(task_id, sure=True) | {task_id}
+        following: dict[str, None] = {}
+        for name in graphlib.TopologicalSorter(
+            {name: task.upstream for name, task in self.tasks.items()}
+        ).static_order():
+            task = self.tasks[name]
+            if (
+                name in succeeded
+                or task.may_be_skipped
+                or any(self.tasks[one].may_skip_others for one in task.upstream)
+            ):
+                continue
+            if succeeded.issuperset(task.upstream):
+                succeeded.add(name)
+                if task_id in task.upstream or not following.keys().isdisjoint(task.upstream):
+                    following[name] = None
+        return list(following)
 
 
 class UnreadFile(NamedTuple):

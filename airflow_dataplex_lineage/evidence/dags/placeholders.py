@@ -55,6 +55,11 @@ def for_next_run(text: str) -> str:
     return _DATE.sub(r"\1", text)
 
 
+def moves(text: str) -> bool:
+    """Tell whether a text changes with the date of the run."""
+    return _DATE.search(text) is not None
+
+
 def has_unknown(text: str) -> bool:
     """Tell whether part of a text is not known at all."""
     return UNKNOWN in text.lower()

@@ -20,7 +20,7 @@ from typing import Any
 
 from airflow_dataplex_lineage.evidence.dags import placeholders
 from airflow_dataplex_lineage.evidence.dags.arguments import looks_like_sql, read_arguments
-from airflow_dataplex_lineage.evidence.dags.model import Action, Defaults, Part, Sql, TableArgument, Text, Uri
+from airflow_dataplex_lineage.evidence.dags.model import Defaults, Part, Sql, Text, as_conditional
 from airflow_dataplex_lineage.evidence.dags.placeholders import UNKNOWN
 from airflow_dataplex_lineage.evidence.dags.python_values import (
     MAX_ALTERNATIVES,
@@ -136,6 +136,7 @@ class Calls:
         self.parts: list[Part] = []
         self.opaque = ""
         self.may_have_returned = False
+        self.may_skip = False
         self.follow: Callable[[Function], None] = lambda function: None
         self._read_file, self._variable, self._context = read_file, variable, context
         self._conditions = 0
@@ -226,6 +227,7 @@ class Calls:
 
     def library(self, name: str, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         """Return the result of calling a library's function or class."""
+        self.may_skip |= name.endswith("AirflowSkipException")
         if _CLIENT.search(name):
             return Client(_defaults_of(name, arguments, keywords))
         with contextlib.suppress(Exception):  # With arguments that are not known, it is an ordinary call.
@@ -338,16 +340,10 @@ class Calls:
         is_sure = client or positions or all(looks_like_sql(part.text) for part in named if isinstance(part, Sql))
         if not (named and is_sure):
             self.give_up(f"what its Python code gives to {name}() is not known")
-        self.parts += [self._as_found(part, is_sure=bool(is_sure)) for part in parts]
+        parts = parts if is_sure else [Text(part[0]) for part in parts]
+        self.parts += map(as_conditional, parts) if self.is_conditional else parts
         self.keep(arguments[len(positions or ("sql",)) :])
         return True
-
-    def _as_found(self, part: Part, *, is_sure: bool) -> Part:
-        if isinstance(part, Sql):
-            return part._replace(conditional=self.is_conditional) if is_sure else Text(part.text)
-        if isinstance(part, TableArgument | Uri) and part.action is Action.CREATES and self.is_conditional:
-            return part._replace(action=Action.ENSURES)
-        return part
 
     def _plain(self, value: Any) -> Any:
         """Return a value as an operator's argument would be, with a list for alternatives."""

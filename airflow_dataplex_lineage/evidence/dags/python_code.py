@@ -156,6 +156,11 @@ class Follower:
         self._returned[-1].append(self._value(node.value, scope) if node.value else None)
         self.calls.may_have_returned |= self.calls.is_conditional
 
+    def _on_Raise(self, node: ast.Raise, scope: Scope) -> None:
+        raised = self._value(node.exc, scope) if node.exc else None
+        if isinstance(raised, Library):  # A class, which Python calls.
+            self.calls.may_skip |= raised.name.endswith("AirflowSkipException")
+
     def _on_If(self, node: ast.If | ast.While, scope: Scope) -> None:
         self._value(node.test, scope)
         self._branches([node.body, node.orelse], scope)

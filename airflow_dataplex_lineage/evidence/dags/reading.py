@@ -17,7 +17,17 @@ from urllib.parse import unquote
 from airflow_dataplex_lineage._airflow import dag_objects
 from airflow_dataplex_lineage.evidence.dags import placeholders
 from airflow_dataplex_lineage.evidence.dags.arguments import read_arguments, strings_in
-from airflow_dataplex_lineage.evidence.dags.model import Action, DagCode, Part, Sql, TaskCode, Text, UnreadFile, Uri
+from airflow_dataplex_lineage.evidence.dags.model import (
+    Action,
+    DagCode,
+    Part,
+    Sql,
+    TaskCode,
+    Text,
+    UnreadFile,
+    Uri,
+    as_conditional,
+)
 from airflow_dataplex_lineage.evidence.dags.placeholders import UNKNOWN
 from airflow_dataplex_lineage.evidence.dags.python_calls import Calls
 from airflow_dataplex_lineage.evidence.dags.python_code import Follower
@@ -92,6 +102,7 @@ class _DagReader:
         owners = tuple(name for name in map(str.strip, str(task.owner).split(",")) if name not in ("", "airflow"))
         code = self._code = TaskCode(task.task_id, location, owners, tuple(task.upstream_task_ids))
         code.needs_all_upstream = task.trigger_rule == "all_success"
+        code.may_be_skipped, code.may_skip_others = dag_objects.may_be_skipped(task), dag_objects.may_skip_others(task)
         try:
             for cls, arguments in dag_objects.expansions(task, UNKNOWN):
                 self._read_operator(task, cls, arguments)
@@ -101,7 +112,7 @@ class _DagReader:
             self._give_up(f"it cannot be read ({type(error).__name__})")
         for assets, action in ((task.inlets, Action.READS), (task.outlets, Action.WRITES)):
             code.parts += [part for asset in assets or () for part in _asset(self._plain(asset), action)]
-        code.parts = list(dict.fromkeys([*code.parts, *self._named_files()]))
+        code.parts = _without_repeats([*code.parts, *self._named_files()])
         return code
 
     def _give_up(self, reason: str) -> None:
@@ -121,7 +132,7 @@ class _DagReader:
         while self._variant <= self._variants:  # One round for each way in which the templates' conditions can go.
             arguments = {key: self._plain(value, extensions) for key, value in raw.items()}
             parts = self._read_arguments(cls, stock, raw, arguments, callable_)
-            self._code.parts += map(_conditional, parts) if self._variants else parts
+            self._code.parts += map(as_conditional, parts) if self._variants else parts
             self._variant += 1
         self._variant = 0
 
@@ -182,6 +193,7 @@ class _DagReader:
     def _follow(self, function: Function, arguments: list[Any], keywords: Mapping[str, Any]) -> Calls:
         calls = Calls(self._renderer.read_file, self._renderer.facts.variable, self._context)
         calls.keep(Follower(calls).call(function, arguments, keywords))
+        self._code.may_be_skipped |= calls.may_skip
         return calls
 
     def _read_macro(self, macro: Any) -> Callable[..., Any]:
@@ -258,6 +270,13 @@ class _DagReader:
                 yield Text(self._renderer.render(content, self._names).text)
 
 
+def _without_repeats(parts: list[Part]) -> list[Part]:
+    """Keep the first and the last of equal parts. What is done first and last to a table is all that matters."""
+    last = {part: at for at, part in enumerate(parts)}
+    first = {part: at for at, part in reversed(list(enumerate(parts)))}
+    return [part for at, part in enumerate(parts) if at in (first[part], last[part])]
+
+
 def _from_template(value: Any) -> Any:
     return value if isinstance(value, str | int | float | date | list | dict) else UNKNOWN
 
@@ -272,12 +291,6 @@ def _fields_of(value: Any) -> dict[str, Any]:
     names = [field.name for field in getattr(type(value), "__attrs_attrs__", ())] or [*getattr(value, "__dict__", ())]
     is_machinery = re.search(r"Hook|Client|Logg|Operator|DAG|TaskGroup|Configuration", type(value).__name__)
     return {} if is_machinery else {name.lstrip("_"): getattr(value, name, None) for name in names}
-
-
-def _conditional(part: Part) -> Part:
-    if isinstance(part, Sql):
-        return part._replace(conditional=True)
-    return part._replace(action=Action.ENSURES) if getattr(part, "action", None) is Action.CREATES else part  # type: ignore[call-arg]
 
 
 def _asset(asset: Any, action: Action) -> Iterator[Part]:

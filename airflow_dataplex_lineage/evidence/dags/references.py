@@ -146,7 +146,7 @@ class Resolver:
             if columns is None:
                 return sql.ColumnUse.STAR if part.action is Action.READS else sql.ColumnUse.UNSURE
             wanted = f"{column.lower()}."
-            paths = (f"{one.partition(' ')[0].lower()}." for one in columns)
+            paths = (f"{one.lower()}." for one in columns)
             is_named = any(one.startswith(wanted) or wanted.startswith(one) for one in paths)
             return sql.ColumnUse.NAMED if is_named else sql.ColumnUse.UNUSED
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import subprocess
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,7 +16,7 @@ from airflow_dataplex_lineage.evidence.base import AuditContext, EvidenceSource
 from airflow_dataplex_lineage.evidence.dags import placeholders
 from airflow_dataplex_lineage.evidence.dags.connections import Servers, describe_connection
 from airflow_dataplex_lineage.evidence.dags.dependence import Dependence, Hits, Need
-from airflow_dataplex_lineage.evidence.dags.index import DagIndex
+from airflow_dataplex_lineage.evidence.dags.index import DagIndex, Hit
 from airflow_dataplex_lineage.evidence.dags.matching import Wanted
 from airflow_dataplex_lineage.evidence.dags.model import (
     Action,
@@ -29,6 +30,7 @@ from airflow_dataplex_lineage.evidence.dags.model import (
 from airflow_dataplex_lineage.evidence.dags.overrides import Overrides
 from airflow_dataplex_lineage.evidence.dags.references import Resolver
 from airflow_dataplex_lineage.findings import READER_PREFIX, Findings, Gap, Use
+from airflow_dataplex_lineage.names import bigquery_name
 
 _MOST_FILES_LISTED = 20
 _STRONGEST_FIRST = (sql.ColumnUse.NAMED, sql.ColumnUse.STAR, sql.ColumnUse.UNSURE, sql.ColumnUse.UNUSED)
@@ -184,7 +186,7 @@ class DagsSource(EvidenceSource):
             # A column is lost to a task only through those of its uses that count.
             groups: defaultdict[tuple[str, str, str, bool], list[Need]] = defaultdict(list)
             for need in needs:
-                groups[need.task_id, need.excuse, need.hit.doubt, need.hit.match.wildcard].append(need)
+                groups[need.task_id, need.excuse, need.hit.doubt, _only_through_wildcard(need.hit, wanted)].append(need)
             for (task_id, *_), group in groups.items():
                 yield self._use(index, dag, dag.tasks[task_id], wanted, group)
 
@@ -211,7 +213,7 @@ class DagsSource(EvidenceSource):
             job=f"{dag.dag_id}/{task.task_id}",
             doubt=first.hit.doubt,
             excuse=first.excuse,
-            through_wildcard=first.hit.match.wildcard,
+            through_wildcard=_only_through_wildcard(first.hit, wanted),
             use_of=_use_of(needs),
             outputs=tuple(name for name in index.outputs(task, self.settings.project_id) if name != wanted.fqn),
             owners=task.owners,
@@ -239,6 +241,19 @@ class DagsSource(EvidenceSource):
                     doubt="the file could only be searched as text",
                     location=f"{path}:{_line_of(file, wanted)}",
                 )
+
+
+def _only_through_wildcard(hit: Hit, wanted: Wanted) -> bool:
+    """Tell whether a task reads whatever matches a wildcard, and does not pick this table out by its suffix."""
+    table = bigquery_name(wanted.fqn)
+    if not (hit.match.wildcard and table and table.table and hit.reference.part):
+        return hit.match.wildcard
+    from airflow_dataplex_lineage.warehouses.bigquery.matching import picks_out  # Only BigQuery's audits load this.
+
+    text = re.sub(
+        r"'[^']*'", lambda one: "CURRENT_DATE()" if placeholders.moves(one[0]) else one[0], hit.reference.part[0]
+    )
+    return not picks_out(text, table._replace(table=hit.reference.name.parts[-1]).fqn, table)
 
 
 def _as_dag(file: UnreadFile) -> DagCode:

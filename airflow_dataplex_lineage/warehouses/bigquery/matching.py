@@ -157,7 +157,7 @@ def reads_in(
     for reference in names_in(query):
         for match in wanted.match(reference):
             found.add(match.table)
-            if definition and match.through_wildcard and _picks_out(definition, reference, wanted.names[match.table]):
+            if definition and match.through_wildcard and picks_out(definition, reference, wanted.names[match.table]):
                 match = match._replace(through_wildcard=False)
             yield match, use_in(query, reference)
     for match in (match for reference in sorted(query.unexplained) for match in wanted.match(reference)):
@@ -170,7 +170,7 @@ def reads_in(
                 yield Match(table, doubt="Its SQL names it but cannot be parsed."), None
 
 
-def _picks_out(text: str, wildcard: str, table: BigQueryName) -> bool:
+def picks_out(text: str, wildcard: str, table: BigQueryName) -> bool:
     """A wildcard such as ``events_2023*`` never comes to match newer tables, and nor does a fixed ``_TABLE_SUFFIX``."""
     prefix = str((bigquery_name(wildcard) or table).table).removesuffix("*")
     return bool(re.search("[0-9]{4}$", prefix)) or selects_shard(text, str(table.table)[len(prefix) :])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import sys
 
 from airflow_dataplex_lineage.cli import output
@@ -38,19 +39,20 @@ def run(args: argparse.Namespace) -> Exit:
     from airflow_dataplex_lineage.report import headline, pull_request
     from airflow_dataplex_lineage.report.remedies import remedy_text
 
-    connection = connection_from(args)
-    impact = run_audit(
-        connection,
-        targets=args.targets,
-        column=args.column,
-        sql=[read_script(file) for file in args.sql or ()],
-        default_dataset=args.dataset,
-        conn_id=args.conn_id,
-        dbt=args.dbt,
-        dataform=args.dataform,
-        base=args.base,
-        accept_unknown=args.accept_unknown,
-    )
+    with contextlib.redirect_stdout(sys.stderr):  # Airflow logs to standard output when it opens a connection.
+        connection = connection_from(args)
+        impact = run_audit(
+            connection,
+            targets=args.targets,
+            column=args.column,
+            sql=[read_script(file) for file in args.sql or ()],
+            default_dataset=args.dataset,
+            conn_id=args.conn_id,
+            dbt=args.dbt,
+            dataform=args.dataform,
+            base=args.base,
+            accept_unknown=args.accept_unknown,
+        )
     if args.format == "github":
         sys.stdout.writelines(f"{output.github_annotation(*one)}\n" for one in pull_request.annotate(impact))
         print(headline(impact))

@@ -10,7 +10,7 @@ from airflow_dataplex_lineage import compat, policy
 class Instance:
     """The little of a task instance that a guard and the operators touch."""
 
-    map_index, try_number = -1, 1
+    map_index, try_number, run_id = -1, 1, "run"
 
     def __init__(self, task):
         self.dag_id, self.task_id, self.task, self.xcoms = task.dag_id, task.task_id, task, {}

@@ -27,6 +27,7 @@ def test_a_python_sample_builds_tasks_or_holds_its_own_assertions(sample):
     defined = {"__name__": "sample"}
     with DAG("sample") as dag:
         exec(sample, defined)
+    dag = defined.get("dag", dag)
     assert dag.tasks or re.search(r"^ *(assert |class |pytest_plugins)", sample, re.MULTILINE)
 
 

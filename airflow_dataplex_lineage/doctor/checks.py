@@ -197,7 +197,7 @@ def spools(connection: Connection) -> Iterator[Finding]:
     executor = sources.airflow_section("core").get("executor", "")
     if re.search("Celery|Kubernetes|Edge|Aws", executor) and places(connection.settings) == (default_folder(), None):
         detail = f"With {executor}, each machine has its own, which audits and replays elsewhere cannot see."
-        yield Finding("spool", WARNING, detail, "Set spool and receipts to a gs:// URL or a shared folder.")
+        yield Finding("spool", WARNING, detail, "Set state to a gs:// URL or a shared folder.")
     try:
         found = backlog(connection, Deadline(connection.settings.audit_timeout))
     except (ServiceError, InputError) as error:

@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
-from google.cloud import logging_v2
-
 from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.failures import grant
@@ -119,6 +117,8 @@ class AuditLogsApi:
             request["pageToken"] = token
 
     def _client(self, project: str, deadline: Deadline) -> Any:
+        from google.cloud import logging_v2  # It takes 0.1 s, and an audit that is already blocked reads no logs.
+
         location = next(iter(self._connection.settings.location), None)
         options = {"api_endpoint": emulator_url() or self._connection.service_url("logging", location)}
         credentials = credentials_for(self._connection, deadline)

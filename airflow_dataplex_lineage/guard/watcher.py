@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_dataplex_lineage.guard import intercept
 from airflow_dataplex_lineage.guard.arming import WARNING, Guard, droppers_before
+from airflow_dataplex_lineage.guard.intercept import drivers
 from airflow_dataplex_lineage.guard.operations import DeleteFiles, Operation, RunSql, Write
 from airflow_dataplex_lineage.guard.readers.operators import declared_by
 
@@ -40,11 +41,6 @@ _NOTHING: frozenset[str] = frozenset()
 # What often stands before a bracket, and calls no function of the user's.
 _NO_CALL = (",", "(", "=", " values", " in", " and", " or", " as", " from", " exists", " count", " sum", " min", " max")
 _PUNCTUATION = str.maketrans(dict.fromkeys("\t\n\r\f!\"#%&'()*+,-./:;<=>?@[]^`{|}~", " "))
-# If no function holds such a word, then none can remove anything, even through another.
-_FUNCTIONS = """
-    SELECT lower(regexp_replace(proname, '.*[^[:alnum:]_$]', '')) AS name FROM pg_catalog.pg_proc
-    WHERE oid >= 16384 AND EXISTS (
-        SELECT 1 FROM pg_catalog.pg_proc WHERE oid >= 16384 AND prosrc ~* 'drop|alter|execute|call|create')"""
 
 
 def _functions_named_in(text: str) -> Set[str]:
@@ -126,8 +122,11 @@ class TaskWatcher:
         if error is None:
             self._require_patches()
         # A library that wraps the guard's exception in its own would have the task retried in vain.
-        cause = error
-        while isinstance(cause, Exception) and (cause := cause.__cause__ or cause.__context__):
+        cause, seen = error, set()  # `raise error from error` makes a circle.
+        while (
+            isinstance(cause, Exception) and (cause := cause.__cause__ or cause.__context__) and id(cause) not in seen
+        ):
+            seen.add(id(cause))
             if cause is self._stop and not type(error).__module__.startswith("airflow."):
                 raise cause
 
@@ -231,27 +230,25 @@ class TaskWatcher:
             if len(self.harmless) < _MAX_REMEMBERED and len(text) <= _MAX_REMEMBERED_LENGTH:
                 self.harmless.add(text)
             return None
-        elif called.isdisjoint(self._functions_of(connection)):
+        elif called.isdisjoint(self._functions_of(connection, text)):
             return None
         if self._is_checked() or intercept.is_internal():
             return None
         done = self._check(lambda checker: checker.check_statement(text, driver, connection))
         if done is None and called:
-            self._functions_of(connection).difference_update(called)
+            self._functions_of(connection, text).difference_update(called)
         return done
 
-    def _functions_of(self, connection: Any) -> set[str]:
+    def _functions_of(self, connection: Any, text: str) -> set[str]:
         """Return the names of the PostgreSQL functions that may run DDL. Each connection is asked once."""
         if (names := self._functions.get(connection)) is not None:
             return names
         if self._guard.mode == "record" or self._is_checked() or intercept.is_internal():
             return set()
-        names = set()
-        with self._converting_errors(), connection.cursor() as cursor:
-            self.harmless.add(_FUNCTIONS)
-            cursor.execute(_FUNCTIONS)
-            names = {row["name"] if isinstance(row, Mapping) else row[0] for row in cursor.fetchall()}
-        return self._functions.setdefault(connection, names)
+        self.harmless.add(drivers.FUNCTIONS_QUERY)
+        with self._converting_errors():
+            names = drivers.functions_that_may_run_ddl(connection, text)
+        return set() if names is None else self._functions.setdefault(connection, names)
 
     def _check(self, work: Callable[[Checker], intercept.Done]) -> intercept.Done:
         with self._lock, self._converting_errors():

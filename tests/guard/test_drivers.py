@@ -4,12 +4,15 @@ import contextlib
 import dataclasses
 import io
 import socket
+import sqlite3
 import subprocess
 
+import pandas
 import psycopg
 import psycopg2
 import pymysql
 import pytest
+import sqlalchemy
 from airflow.providers.common.sql.hooks.sql import DbApiHook
 from airflow.providers.mysql.hooks.mysql import MySqlHook
 from psycopg import rows
@@ -44,6 +47,27 @@ def in_pipeline(database):
             connection.execute(statement)
 
 
+def after_an_error(database):
+    with contextlib.closing(psycopg2.connect(database.uri)) as connection:
+        for statement in ("SELECT 1 / 0", "SELECT twice(1)"):
+            with contextlib.suppress(psycopg2.Error):
+                connection.cursor().execute(statement)
+
+
+def without_the_catalogue(database):
+    database.run(f"CREATE USER {database.name}; REVOKE SELECT ON pg_proc FROM public")
+    send(psycopg2, database, "SELECT abs(1)", user=database.name)
+
+
+def through_an_earlier_connection(database):
+    """The class is psycopg2's own, as it is for a connection that was opened while the DAG file was imported."""
+    engine = sqlalchemy.create_engine(
+        "postgresql+psycopg2://", creator=lambda: psycopg2.extensions.connection(database.uri)
+    )
+    with engine.begin() as connection:
+        connection.exec_driver_sql("DROP TABLE orders CASCADE")
+
+
 @dataclasses.dataclass
 class Row:
     n: int
@@ -54,6 +78,8 @@ DESTRUCTIVE = {
     "parameter": lambda db: send(psycopg2, db, ("DROP TABLE %s CASCADE", [AsIs("orders")])),
     "parameter in quotes": lambda db: send(psycopg2, db, ('DROP TABLE "ord%(x)s" CASCADE', {"x": AsIs("ers")})),
     "copy_expert": copy_expert,
+    "scalar rows": lambda db: send(psycopg, db, "SELECT tidy()", row_factory=rows.scalar_row),
+    "earlier connection": through_an_earlier_connection,
 }
 HARMLESS = {
     "socket": lambda db: through_socket(db, "DROP TABLE idle", 'DROP TABLE IF EXISTS "no.such"'),
@@ -61,6 +87,10 @@ HARMLESS = {
     "scalar rows": lambda db: send(psycopg, db, "DROP TABLE idle", row_factory=rows.scalar_row),
     "raw cursor": lambda db: send(psycopg, db, "ALTER TABLE idle DROP id", cursor_factory=psycopg.RawCursor),
     "pipeline": in_pipeline,
+    "class rows": lambda db: send(psycopg, db, "SELECT twice(1) AS n", row_factory=rows.class_row(Row)),
+    "isolation": lambda db: send(psycopg2, db, "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; SELECT twice(1)"),
+    "after an error": after_an_error,
+    "without the catalogue": without_the_catalogue,
 }
 
 
@@ -132,3 +162,37 @@ def test_a_command_may_be_an_iterator_and_a_hook_may_have_any_run():
 
     result = in_task(lambda: [subprocess.run(map(str, ["true"])).returncode, Own().run(query="x")])
     assert (result.value, result.error) == ([0, "x"], None)
+
+
+def test_an_error_that_is_its_own_cause_ends_the_task(database):
+    def work():
+        send(psycopg2, database, "CREATE TABLE work (id int)")
+        error = KeyError("own")
+        raise error from error
+
+    assert isinstance(in_task(work).error, KeyError)
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "mariadb"])
+def test_pandas_may_replace_a_table_unless_it_loses_a_column_in_use(request, bigquery, tmp_path, kind):
+    tables = ["CREATE TABLE dim (id int, email varchar(50), note text)", "CREATE VIEW ids AS SELECT id, email FROM dim"]
+    if kind == "sqlite":
+        with contextlib.closing(sqlite3.connect(tmp_path / "a.db")) as connection:
+            connection.executescript(";".join(tables))
+    elif sqlalchemy.__version__ < "2":
+        pytest.skip("pandas needs a later SQLAlchemy")
+    else:
+        request.getfixturevalue("mariadb").run(*tables)
+
+    def replace(**columns):
+        def work():
+            to = sqlite3.connect(tmp_path / "a.db") if kind == "sqlite" else MySqlHook(kind).get_sqlalchemy_engine()
+            pandas.DataFrame(columns).to_sql("dim", to, if_exists="replace")
+
+        result = in_task(work)
+        assert result.error is None
+        return result.outcome, result.summary and result.summary["verdict"]
+
+    assert replace(id=[1], email=["a"], note=["b"]) == ("goes on", None)
+    assert replace(id=[1], email=["a"]) == ("goes on", "clear")
+    assert replace(id=[1]) == ("fails", "blocked")

@@ -24,11 +24,13 @@ _PATCHES: dict[str, Callable[[ModuleType], None]] = {
     "airflow.providers.common.sql.hooks.sql": drivers.patch_hooks,
     "psycopg": drivers.patch_psycopg,
     "psycopg2": drivers.patch_psycopg2,
+    "sqlalchemy.dialects.postgresql.psycopg2": drivers.patch_psycopg2_engines,
     "sqlite3": drivers.patch_sqlite,
     "MySQLdb.cursors": drivers.patch_mysql,
     "pymysql.cursors": drivers.patch_mysql,
     "mysql.connector.cursor": drivers.patch_mysql,
     "mysql.connector.cursor_cext": drivers.patch_mysql,
+    "pandas.io.sql": drivers.patch_pandas,
     "subprocess": processes.patch_subprocess,
     "os": processes.patch_os,
 }

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import logging
 import os
 import sys
+import threading
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -13,6 +15,23 @@ from typing import Any
 from airflow_dataplex_lineage.guard.intercept import watching
 from airflow_dataplex_lineage.guard.intercept.watching import wrap
 from airflow_dataplex_lineage.sql.prefilter import may_change_schema
+
+log = logging.getLogger("airflow.task.dataplex_lineage")
+
+_IDLE, _FAILED = 0, 3  # libpq's status of a connection in no transaction, and in one that has failed.
+# If no function holds such a word, then none can remove anything, even through another.
+FUNCTIONS_QUERY = """
+    SELECT lower(regexp_replace(proname, '.*[^[:alnum:]_$]', '')) AS name FROM pg_catalog.pg_proc
+    WHERE oid >= 16384 AND EXISTS (
+        SELECT 1 FROM pg_catalog.pg_proc WHERE oid >= 16384 AND prosrc ~* 'drop|alter|execute|call|create')"""
+
+
+class _PandasReplacement(threading.local):
+    creation: Callable[[], str] | None = None
+    """While this thread is in ``DataFrame.to_sql``, returns the CREATE that will follow a DROP."""
+
+
+_pandas = _PandasReplacement()
 
 
 def _watched(original: Any, driver: str, connection_of: Callable[[Any], Any]) -> Any:
@@ -29,6 +48,8 @@ def _watched(original: Any, driver: str, connection_of: Callable[[Any], Any]) ->
         text = statement if type(statement) is str else _text_of(statement, connection)
         if "%" in text and original.__name__ == "execute" and may_change_schema(text):
             text = _with_parameters(cursor, statement, args, kwargs) or text
+        if _pandas.creation and text.lstrip().startswith("DROP TABLE"):
+            text = f"{text}\n;{_pandas.creation()}"
         done = watcher.on_statement(form.format(text) if form else text, driver, connection)
         result = original(cursor, *args, **kwargs)
         if done:
@@ -39,6 +60,7 @@ def _watched(original: Any, driver: str, connection_of: Callable[[Any], Any]) ->
 
 
 _SQL_ARGUMENTS = ("query", "operation", "statement", "sql", "procname")
+_PSYCOPG2_METHODS = ("execute", "executemany", "callproc", "copy_expert")
 _PARAMETERS = ("vars", "args", "params")
 
 
@@ -69,6 +91,33 @@ def plain_postgres_cursor(connection: Any) -> Any:
     return connection.cursor(cursor_factory=sys.modules["psycopg2"].extensions.cursor)
 
 
+def functions_that_may_run_ddl(connection: Any, before: str) -> set[str] | None:
+    """Ask PostgreSQL for their names. Return ``None`` if the connection is in no state to run a statement.
+
+    Threads may share the connection, so its transaction is left open wherever that is possible.
+
+    :param before: The task's statement, which is sent next.
+    """
+    if connection.closed or (status := connection.info.transaction_status) == _FAILED:
+        return None
+    names: set[str] = set()
+    if connection.info.server_version < 90000:  # Redshift, whose functions cannot run DDL.
+        return names
+    must_come_first = "set transaction" in " ".join(before.lower().split())
+    try:
+        with plain_postgres_cursor(connection) as cursor:
+            cursor.execute(FUNCTIONS_QUERY)
+            names = {name for (name,) in cursor.fetchall()}
+    except connection.Error as error:
+        if status != _IDLE:  # The task's transaction has failed with it.
+            raise
+        log.warning("The guard cannot list this database's functions, so it misses any DDL that they run: %s", error)
+        must_come_first = True
+    if must_come_first and status == _IDLE and not connection.closed:
+        connection.rollback()
+    return names
+
+
 def _connection(cursor: Any) -> Any:
     return cursor.connection
 
@@ -78,11 +127,15 @@ def _watch_methods(cursor_class: type, names: tuple[str, ...], driver: str, conn
         setattr(cursor_class, name, _watched(getattr(cursor_class, name), driver, connection_of))
 
 
+_watched_classes: set[type] = set()
+
+
 @functools.cache
 def _watched_subclass(cursor_class: type, names: tuple[str, ...], driver: str) -> type:
     """Return a watched subclass of a cursor that is written in C, and so cannot be patched."""
     subclass = type(cursor_class.__name__, (cursor_class,), {"__module__": cursor_class.__module__})
     _watch_methods(subclass, names, driver)
+    _watched_classes.add(subclass)
     return subclass
 
 
@@ -113,7 +166,7 @@ def patch_psycopg2(module: ModuleType) -> None:
             if not chosen:  # A class such as DictConnection chooses its own.
                 with base.cursor(connection) as sample:
                     chosen = type(sample)
-            factory = _watched_subclass(chosen, ("execute", "executemany", "callproc", "copy_expert"), "postgres")
+            factory = _watched_subclass(chosen, _PSYCOPG2_METHODS, "postgres")
             return base.cursor(connection, name, *args, cursor_factory=factory, **kwargs)
 
         return type(base.__name__, (base,), {"cursor": cursor, "__module__": base.__module__})
@@ -128,6 +181,21 @@ def patch_psycopg2(module: ModuleType) -> None:
             return original(dsn, connection_factory=watched(base) if isinstance(base, type) else base, **kwargs)
 
         return connect
+
+
+def patch_psycopg2_engines(module: ModuleType) -> None:
+    """Watch the connections that a SQLAlchemy engine has kept from before the task, as one in a DAG file does."""
+
+    @wrap(module.PGExecutionContext_psycopg2, "create_default_cursor")
+    def _(original: Any) -> Any:
+        def create_default_cursor(context: Any) -> Any:
+            cursor = original(context)
+            if not watching.watcher or cursor.__class__ in _watched_classes:
+                return cursor
+            factory = _watched_subclass(cursor.__class__, _PSYCOPG2_METHODS, "postgres")
+            return cursor.connection.cursor(cursor_factory=factory)
+
+        return create_default_cursor
 
 
 def patch_sqlite(module: ModuleType) -> None:
@@ -164,6 +232,22 @@ def _is_existing_file(database: Any, is_uri: object) -> bool:
 
         path = unquote(urlsplit(path).path)
     return os.path.isfile(path) and os.path.getsize(path) > 0  # noqa: PTH113, PTH202
+
+
+def patch_pandas(module: ModuleType) -> None:
+    """Show the DROP of ``to_sql(if_exists="replace")`` with its CREATE, so that it is read as a replacement."""
+    with contextlib.suppress(AttributeError):  # Without this patch, the guard is only stricter.
+
+        @wrap(module.SQLTable, "create")
+        def _(original: Any) -> Any:
+            def create(table: Any, *args: Any, **kwargs: Any) -> Any:
+                _pandas.creation = getattr(table, "sql_schema", None)
+                try:
+                    return original(table, *args, **kwargs)
+                finally:
+                    _pandas.creation = None
+
+            return create
 
 
 def patch_hooks(module: ModuleType) -> None:

@@ -83,7 +83,8 @@ class SqlAuditOperator(AuditOperator):
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         # A conn_id in default_args is meant for the DAG's SQL tasks. It must not turn BigQuery names into others.
         operator = super().__new__(cls)
-        vars(operator)["_has_own_conn_id"] = "conn_id" in kwargs
+        if "conn_id" in kwargs:  # __init__ removes the mark, since Airflow 2 could not copy the task with it.
+            vars(operator)["_has_own_conn_id"] = True
         return operator
 
     def __init__(
@@ -97,4 +98,4 @@ class SqlAuditOperator(AuditOperator):
         super().__init__(**kwargs)
         self.sql = sql
         self.default_dataset = default_dataset
-        self.conn_id = conn_id if vars(self)["_has_own_conn_id"] else None
+        self.conn_id = conn_id if vars(self).pop("_has_own_conn_id", False) else None

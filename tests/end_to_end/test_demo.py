@@ -39,7 +39,7 @@ def test_the_ui_shows_the_report_runs_a_cleared_task_and_stops_with_its_terminal
             expect(tab.locator(".badge")).to_have_text("Blocked", timeout=60_000)
             place = {key: value for key, [value] in parse_qs(url.query).items()}
             root = f"http://{url.netloc}/api/v{2 if IS_AIRFLOW_3 else 1}/dags/drop_orders"
-            body = {"dry_run": False, "dag_run_id": place["run_id"]}
+            body = {"dry_run": False, "reset_dag_runs": True, "dag_run_id": place["run_id"]}
             assert tab.request.post(f"{root}/clearTaskInstances", data=body).ok
             expect(tab.locator("#task")).to_contain_text("Try 2State failed", timeout=180_000)
             log = tab.request.get(f"{root}/dagRuns/{place['run_id']}/taskInstances/drop/logs/1").text()

@@ -194,13 +194,13 @@ class TaskWatcher:
 
     def _matters(self, operation: Operation) -> bool:
         if isinstance(operation, RunSql):
-            return self._may_change(operation.text)
+            return self.may_change(operation.text)
         if isinstance(operation, Write):
             return operation.effect != "append" and (operation.effect != "update" or self._guard.routine)
         return self._guard.files or not isinstance(operation, DeleteFiles)
 
     @functools.cached_property
-    def _may_change(self) -> Callable[[str], bool]:
+    def may_change(self) -> Callable[[str], bool]:
         from airflow_dataplex_lineage.sql.prefilter import may_change_schema  # Many tasks send no SQL.
 
         return functools.partial(may_change_schema, or_rows=True) if self._guard.routine else may_change_schema
@@ -210,7 +210,7 @@ class TaskWatcher:
 
     @contextlib.contextmanager
     def on_hook_run(self, text: str, hook: Any) -> Iterator[None]:
-        if self._is_checked() or not self._may_change(text) or intercept.is_internal():
+        if self._is_checked() or not self.may_change(text) or intercept.is_internal():
             yield
             return
         done = self._check(lambda checker: checker.check_hook(text, hook))
@@ -224,7 +224,7 @@ class TaskWatcher:
 
     def on_statement(self, text: str, driver: str, connection: Any) -> intercept.Done:
         called: Set[str] = _NOTHING
-        if self._may_change(text):
+        if self.may_change(text):
             self._functions.clear()  # It may define one.
         elif driver != "postgres" or not (called := _functions_named_in(text)):
             if len(self.harmless) < _MAX_REMEMBERED and len(text) <= _MAX_REMEMBERED_LENGTH:

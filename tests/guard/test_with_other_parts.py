@@ -1,6 +1,9 @@
 """Under `guard = enforce`, the provider's own tasks and a DAG's clean-up work as they do without it."""
 
+import os
+
 import pytest
+from airflow.providers.common.compat.sdk import task
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from airflow.providers.google.cloud.operators.gcs import GCSDeleteObjectsOperator
 from airflow.providers.google.cloud.transfers.gcs_to_bigquery import GCSToBigQueryOperator
@@ -15,7 +18,7 @@ from tests.drops.test_retirement import let_days_pass
 from tests.guard.running import start
 from tests.guard.test_bigquery import delete
 from tests.guard.test_bigquery import shop as shop
-from tests.guard.test_requests import ORDERS, columns
+from tests.guard.test_requests import ORDERS, client, columns
 from tests.guard.test_requests import enforce as enforce
 from tests.support.gcs import gcs as gcs
 
@@ -24,8 +27,8 @@ IDLE = "test-project.raw.idle"
 MOVED = [Waiver("test-project.mart.*", "They are unused.", "2999-01-01")]
 
 
-def run(task):
-    result = start(task)
+def run(step):
+    result = start(step)
     assert (result.outcome, result.error) == ("goes on", None), result
     return result.value
 
@@ -82,3 +85,30 @@ def test_a_report_in_a_bucket_is_not_written_as_the_default_connection(shop, gcs
     where = {"report_path": "gs://test-bucket/impact.html", "impersonation_chain": "auditor@example.com"}
     run(DataplexImpactCheckOperator(task_id="check", targets=IDLE, **where))
     assert list(gcs.buckets["test-bucket"]) == ["impact.html"]
+
+
+CREATE = "CREATE TABLE raw.orders (id INT64, email STRING, note STRING)"
+
+
+def after_and():
+    client().query("DROP TABLE raw.orders").result()
+    return os.environ.get("UNSET") and client().query(CREATE).result()
+
+
+def after_continue():
+    for script in [CREATE]:
+        client().query("DROP TABLE raw.orders").result()
+        if not os.environ.get("UNSET"):
+            continue
+        client().query(script).result()
+
+
+def in_a_filtered_list():
+    client().query("DROP TABLE raw.orders").result()
+    return [client().query(script).result() for script in [CREATE] if os.environ.get("UNSET")]
+
+
+@pytest.mark.parametrize("function", [after_and, after_continue, in_a_filtered_list])
+def test_a_create_that_may_be_passed_over_does_not_excuse_a_drop(shop, function):
+    assert start(task(function)().operator).outcome == "fails"
+    assert shop.exists(ORDERS)

@@ -156,6 +156,11 @@ class Follower:
         self._returned[-1].append(self._value(node.value, scope) if node.value else None)
         self.calls.may_have_returned |= self.calls.is_conditional
 
+    def _on_Continue(self, node: ast.Continue | ast.Break, scope: Scope) -> None:
+        self.calls.may_have_returned = True  # What follows may be passed over, as after an early return.
+
+    _on_Break = _on_Continue
+
     def _on_Raise(self, node: ast.Raise, scope: Scope) -> None:
         raised = self._value(node.exc, scope) if node.exc else None
         if isinstance(raised, Library):  # A class, which Python calls.
@@ -300,7 +305,10 @@ class Follower:
         return UNKNOWN
 
     def _on_BoolOp(self, node: ast.BoolOp, scope: Scope) -> Any:
-        return one_of(value for value in (self._value(one, scope) for one in node.values) if value is not None)
+        values = [self._value(node.values[0], scope)]
+        with self.calls.maybe():
+            values += [self._value(one, scope) for one in node.values[1:]]
+        return one_of(value for value in values if value is not None)
 
     def _on_IfExp(self, node: ast.IfExp, scope: Scope) -> Any:
         self._value(node.test, scope)
@@ -346,7 +354,8 @@ class Follower:
         for item in self._items(self._value(generators[0].iter, scope)):
             self._assign(generators[0].target, item, scope)
             self._block(generators[0].ifs, scope)
-            yield from self._rounds(generators[1:], scope)
+            with self.calls.maybe() if generators[0].ifs or is_unknown(item) else contextlib.nullcontext():
+                yield from self._rounds(generators[1:], scope)
 
     def _items(self, value: Any) -> list[Any]:
         items: list[Any] = []

@@ -14,7 +14,6 @@ from typing import Any
 
 from airflow_dataplex_lineage.guard.intercept import watching
 from airflow_dataplex_lineage.guard.intercept.watching import wrap
-from airflow_dataplex_lineage.sql.prefilter import may_change_schema
 
 log = logging.getLogger("airflow.task.dataplex_lineage")
 
@@ -46,7 +45,7 @@ def _watched(original: Any, driver: str, connection_of: Callable[[Any], Any]) ->
             return original(cursor, *args, **kwargs)
         connection = connection_of(cursor)
         text = statement if type(statement) is str else _text_of(statement, connection)
-        if "%" in text and original.__name__ == "execute" and may_change_schema(text):
+        if "%" in text and original.__name__ == "execute" and watcher.may_change(text):
             text = _with_parameters(cursor, statement, args, kwargs) or text
         if _pandas.creation and text.lstrip().startswith("DROP TABLE"):
             text = f"{text}\n;{_pandas.creation()}"

@@ -24,6 +24,9 @@ class Watcher(Protocol):
     harmless: set[str]
     """Statements that need not be shown again."""
 
+    def may_change(self, text: str) -> bool:
+        """Tell quickly whether some SQL needs a closer look."""
+
     def on_request(self, request: Request) -> Done:
         """See an HTTP request with Google credentials that is not a GET. It may change the body."""
 

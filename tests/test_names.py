@@ -1,5 +1,6 @@
 """The FQN grammar, the namespace table, and the forms that a target may take."""
 
+import itertools
 from datetime import UTC, datetime
 
 import pytest
@@ -227,13 +228,14 @@ SECRET_PLACES = [
 
 
 @pytest.mark.parametrize("place", SECRET_PLACES)
-@given(st.sampled_from(["passwd", "PWD", "kennwort", "x-auth"]), st.text("@/:?;#&,. !%1a", max_size=3))
-def test_a_secret_is_dropped_whatever_it_is_called_or_holds(place, key, marks):
-    text = place.format(key=key, word="QZ1QZ", secret=f"QZ{marks}QZ" if "={secret}" not in place else "QZ/+QZ")
-    sent = names.sendable_dataset(text, "t")
-    assert "QZ" not in repr(sent).upper()
-    assert "db" in sent.fqn
-    assert "QZ" not in names.redact_text(text)
+def test_a_secret_is_dropped_whatever_it_is_called_or_holds(place):
+    keys = itertools.cycle(["passwd", "PWD", "kennwort", "x-auth", "token"])
+    for marks in ("".join(some) for size in range(4) for some in itertools.product("@/:?;#&,. !%1a", repeat=size)):
+        secret = f"QZ{marks}QZ" if "={secret}" not in place else "QZ/+QZ"
+        text = place.format(key=next(keys), word="QZ1QZ", secret=secret)
+        sent = names.sendable_dataset(text, "t")
+        assert "QZ" not in repr(sent).upper() + names.redact_text(text), text
+        assert "db" in sent.fqn, text
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,7 @@ def interrupt(words, ready):
 
 
 def test_ctrl_c_ends_an_audit(dripping):
-    interrupt(IMPACT, lambda: any(":searchLinks" in path for _, path, _ in dripping.seen))
+    interrupt(IMPACT, lambda: any(":searchLinks" in path for _, path, _ in dripping.seen) and not time.sleep(1))
 
 
 def test_ctrl_c_ends_an_emit_and_saves_what_it_had_read(dripping, tmp_path):

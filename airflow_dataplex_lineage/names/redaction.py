@@ -27,6 +27,8 @@ _QUOTED = r"""\{(?:[^}]|\}\})*+\}?|"(?:[^"]|"")*+"?|'(?:[^'\\]|\\.|'')*+'?"""
 _FIRST_PROPERTY = rf"[?;#]|[/:,&( ]{_KEY}="
 # `user:password@host:port`, `user/password@host:port`, `user:password@tcp(host)` or `host:port,key=value`
 _NO_SCHEME = r"(?s)(?!pkg:)[\w.%-]++(?:[:/].*@(?:[\w.-]++:\d|tcp\()|:\S*@[A-Za-z][\w.-]*+(?:/|$)|:\d++\S*=)"
+# `user:password@tcp(host)`, whose password may look like a scheme.
+_GO_LOGIN = r"[\w.%-]++:(?!//)"
 # Only a key that follows one of these separators starts a new property. Anything else is still part of a value.
 _SEPARATORS = (";", "&", "()", ",", r"\s")
 
@@ -36,6 +38,8 @@ def redact_namespace(text: str) -> str:
     if text.startswith("{"):  # A connection's extras, as JSON or as a printed dict.
         pairs = re.findall(rf"""["']({_KEY})["']\s*+:\s*+["']?([\w.:-]++)""", text)
         return _identifying(";".join(map("=".join, pairs)))
+    if "@tcp(" in text and re.match(_GO_LOGIN, text):
+        text = text[text.rindex("@tcp(") + 1 :]
     if not any(mark in text for mark in "@=?;#") and text.count(":") < 3:
         return text
     scheme = re.match(rf"{_SCHEME}|(?:jdbc:)?oracle:\w++:(?=.*@)|jdbc:\w++:|odbc:|", text)
@@ -53,6 +57,8 @@ def redact_namespace(text: str) -> str:
 @functools.lru_cache(64)  # Every event repeats its producer and its namespaces.
 def redact_text(text: str) -> str:
     """Redact a name or any other text. It changes only if it is a connection string, or holds a URL."""
+    if "@tcp(" in text and re.match(_GO_LOGIN, text):
+        return redact_namespace(text)
     if "=" in text and "://" not in text.partition("=")[0]:
         keys = [key_name(key) for key, _ in properties(text)]
         if (

@@ -56,7 +56,7 @@ def test_an_expiry_relative_to_now_is_worked_out(value, days):
         "TIMESTAMP('2099-01-01', zone)",
         "TIMESTAMP_ADD(CURRENT_TIMESTAMP(), INTERVAL n DAY)",
         "TIMESTAMP_ADD(CURRENT_TIMESTAMP(), INTERVAL 99999999999 DAY)",
-        "(" * 2000 + "'2099-01-01'" + ")" * 2000,
+        "(" * 2000 + "@when" + ")" * 2000,
     ],
     ids=lambda value: value[:40],
 )

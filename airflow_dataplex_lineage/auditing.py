@@ -8,7 +8,7 @@ from typing import Any
 
 from airflow_dataplex_lineage import sql as sql_reader
 from airflow_dataplex_lineage._airflow import connections
-from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.drops.receipts import receipts_for
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.findings import Gap
@@ -24,7 +24,7 @@ from airflow_dataplex_lineage.warehouses import Database, Warehouse, Warehouses
 
 
 def run_audit(
-    connection: Connection,
+    connection: ApiSession,
     *,
     targets: object = None,
     column: str | Iterable[str] | None = None,
@@ -80,7 +80,7 @@ def run_request(request: AuditRequest, warehouses: Warehouses) -> Impact:
 
 
 def open_warehouses(
-    connection: Connection, context: Mapping[str, Any] | None = None, conn_ids: Sequence[str] = ()
+    connection: ApiSession, context: Mapping[str, Any] | None = None, conn_ids: Sequence[str] = ()
 ) -> Warehouses:
     """Return the warehouses of one audit. A target's database is looked for among the connections of the DAG."""
 

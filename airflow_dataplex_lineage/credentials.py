@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow_dataplex_lineage._airflow.connections import google_project
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.identity import SCOPES, build_credentials
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.settings import Settings
 
@@ -22,7 +22,7 @@ _PLAIN_EXTRAS = {"key_path", "keyfile_dict", "scope", "impersonation_chain", "qu
 _UNUSED_EXTRAS = {"project", "num_retries"}
 
 
-def connect(settings: Settings, *, in_task: bool = False) -> Connection:
+def connect(settings: Settings, *, in_task: bool = False) -> ApiSession:
     """Return a connection that looks up no credentials until a call needs them.
 
     If no ``project_id`` is set, the ``project`` extra of the Airflow connection supplies it.
@@ -32,7 +32,7 @@ def connect(settings: Settings, *, in_task: bool = False) -> Connection:
     conn_id = settings.gcp_conn_id or (USUAL_CONNECTION if in_task else None)
     if conn_id and not settings.project_id:
         settings = settings.with_arguments(project_id=google_project(conn_id))
-    return Connection(settings, (lambda: _from_connection(conn_id, settings)) if conn_id else None)
+    return ApiSession(settings, (lambda: _from_connection(conn_id, settings)) if conn_id else None)
 
 
 def _from_connection(conn_id: str, settings: Settings) -> Credentials:

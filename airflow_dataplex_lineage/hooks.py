@@ -18,8 +18,8 @@ from airflow_dataplex_lineage.settings import Settings, check_keys
 if TYPE_CHECKING:
     from google.cloud.datacatalog_lineage_v1 import LineageClient
 
-    from airflow_dataplex_lineage.api.connection import Connection
     from airflow_dataplex_lineage.api.links import Link
+    from airflow_dataplex_lineage.api.session import ApiSession
     from airflow_dataplex_lineage.compat import Context
     from airflow_dataplex_lineage.delivery.stats import DeliveryStats
     from airflow_dataplex_lineage.impact.result import Fields, Impact, Trace
@@ -59,7 +59,7 @@ class DataplexLineageHook(LineageApi, BaseHook):
         self._settings: dict[str, Any] = {**service, "endpoint": endpoint, **settings}
 
     @cached_property
-    def connection(self) -> Connection:
+    def connection(self) -> ApiSession:
         """The endpoint, credentials and settings in use."""
         identity = {"gcp_conn_id": self.gcp_conn_id, "impersonation_chain": self.impersonation_chain}
         return connect(Settings.resolve(**identity, **self._settings), in_task=True)

@@ -15,7 +15,7 @@ from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.operators.safe_drop import BigQuerySafeDropOperator, DropArguments
 
 if TYPE_CHECKING:
-    from airflow_dataplex_lineage.api.connection import Connection
+    from airflow_dataplex_lineage.api.session import ApiSession
     from airflow_dataplex_lineage.compat import Context
     from airflow_dataplex_lineage.drops.drop import SafeDrop
     from airflow_dataplex_lineage.drops.retirement_labels import Retirement
@@ -102,12 +102,12 @@ class _RetirementTask(DropArguments):
         self.quiet_for = quiet_for
         self.lineage_delay = lineage_delay
 
-    def connect(self, context: Context, **instead: object) -> Connection:
+    def connect(self, context: Context, **instead: object) -> ApiSession:
         """Add views to any choice of evidence: a view that no one has read lately still breaks."""
         evidence = super().connect(context).settings.evidence
         return super().connect(context, **instead, evidence=evidence and [*evidence, "views"])
 
-    def periods(self, connection: Connection) -> _Periods:
+    def periods(self, connection: ApiSession) -> _Periods:
         """Read the lengths of time. Raise if the quiet period is longer than the history that the evidence keeps."""
         from airflow_dataplex_lineage import waiting
 
@@ -121,7 +121,7 @@ class _RetirementTask(DropArguments):
             raise InputError(f"{error} Here quiet_for counts with lineage_delay added.") from None
         return _Periods(notice, until_drop)
 
-    def retirements(self, connection: Connection, context: Context) -> list[Retirement]:
+    def retirements(self, connection: ApiSession, context: Context) -> list[Retirement]:
         """Read each table's labels."""
         from airflow_dataplex_lineage.drops.retirement_labels import read_retirements
 
@@ -257,13 +257,13 @@ class DropRetiredTableOperator(_RetirementTask, BigQuerySafeDropOperator):
             raise InputError(problem)
         return self._quiet_since(connection, live)
 
-    def _quiet_since(self, connection: Connection, retirements: list[Retirement]) -> datetime:
+    def _quiet_since(self, connection: ApiSession, retirements: list[Retirement]) -> datetime:
         """Return when the quiet period began. Raise if it is not over, even if the wait was marked a success."""
         if datetime.now(UTC) < (end := max(_starts(retirements)) + self.periods(connection).until_drop):
             raise InputError(f"The quiet period lasts until {end:%Y-%m-%d %H:%M:%S} UTC. Clear the wait task.")
         return min(_starts(retirements))
 
-    def _tables_to_keep(self, connection: Connection, context: Context) -> dict[str, tuple[str, bool]]:
+    def _tables_to_keep(self, connection: ApiSession, context: Context) -> dict[str, tuple[str, bool]]:
         """Return, by FQN, why each table must stay, and whether a retry may change that."""
         from airflow_dataplex_lineage.drops.dead_branches import Dependencies
         from airflow_dataplex_lineage.names import Target

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from airflow_dataplex_lineage import auditing, compat, report
-from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.credentials import connect
 from airflow_dataplex_lineage.impact.result import Impact
 from airflow_dataplex_lineage.impact.waiver_sources import is_url
@@ -20,7 +20,7 @@ def is_blank(value: object) -> bool:
     return value is None or (isinstance(value, str) and value.strip() in ("", "None"))
 
 
-def connection_for(arguments: Mapping[str, Any], context: Mapping[str, Any]) -> Connection:
+def connection_for(arguments: Mapping[str, Any], context: Mapping[str, Any]) -> ApiSession:
     """Resolve the settings among a task's rendered arguments. A waiver file is found from the DAG's folder."""
     given = {key: value for key, value in arguments.items() if key in OPTIONS and not is_blank(value)}
     folder = getattr(context.get("dag"), "folder", None)
@@ -39,7 +39,7 @@ def _beside_dag(file: Any, context: Mapping[str, Any]) -> Any:
     return Path(folder, file) if folder and "://" not in str(file) else file
 
 
-def audit(connection: Connection, arguments: Mapping[str, Any], context: Mapping[str, Any]) -> Impact:
+def audit(connection: ApiSession, arguments: Mapping[str, Any], context: Mapping[str, Any]) -> Impact:
     """Audit the ``targets`` and the ``sql`` among a task's rendered arguments."""
     names = ("targets", "column", "sql", "default_dataset", "conn_id", "accept_unknown", "other_conn_ids")
     given = {name: arguments[name] for name in names if not is_blank(arguments.get(name))}

@@ -18,7 +18,7 @@ from airflow_dataplex_lineage.storage import open_parent
 from airflow_dataplex_lineage.task_files import path_of
 
 if TYPE_CHECKING:
-    from airflow_dataplex_lineage.api.connection import Connection
+    from airflow_dataplex_lineage.api.session import ApiSession
     from airflow_dataplex_lineage.impact.result import Impact
     from airflow_dataplex_lineage.report.model import Result
 
@@ -33,7 +33,7 @@ def publish(
     result: Impact,
     context: Mapping[str, Any],
     *,
-    connection: Connection,
+    connection: ApiSession,
     report_path: str | None,
 ) -> dict[str, Any]:
     """Log and record an audit, write its report, push its summary to XCom and return the summary.
@@ -80,7 +80,7 @@ def _push(ti: Any, result: Impact, summary: dict[str, Any], *, waiting: bool) ->
             log.warning("This task has its own XCom called %s, so the summary is only in %s.", SUMMARY_KEY, PAGE_KEY)
 
 
-def write(result: Result, path: str, connection: Connection) -> None:
+def write(result: Result, path: str, connection: ApiSession) -> None:
     """Write a full report to a local file or to object storage, in the form that its suffix names.
 
     ``gs://`` is reached as the audit's own identity, unless the URL names a connection, as ``gs://conn@bucket`` does.
@@ -92,7 +92,7 @@ def write(result: Result, path: str, connection: Connection) -> None:
         log.warning("%s", warning)
 
 
-def write_file(content: bytes, path: str, connection: Connection) -> None:
+def write_file(content: bytes, path: str, connection: ApiSession) -> None:
     """Write a rendered report to a place that :func:`write` takes."""
     if re.match(r"gs://[^/@]+/", path) or "://" not in path.removeprefix("file://"):
         storage, name = open_parent(path, connection, setting="report_path", private=False)

@@ -8,7 +8,7 @@ from typing import Any
 
 from airflow_dataplex_lineage import compat
 from airflow_dataplex_lineage._airflow import metrics
-from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.credentials import connect
 from airflow_dataplex_lineage.impact.result import Impact
 from airflow_dataplex_lineage.settings import Settings
@@ -19,7 +19,7 @@ from airflow_dataplex_lineage.verdicts.record import details_of
 log = logging.getLogger("airflow.task.dataplex_lineage")
 
 
-def record(impact: Impact, context: Mapping[str, Any], connection: Connection) -> None:
+def record(impact: Impact, context: Mapping[str, Any], connection: ApiSession) -> None:
     """Record a verdict, if this is a task. It never raises: the verdict alone decides the task."""
     _record(impact, context, lambda: connection)
 
@@ -30,7 +30,7 @@ def record_failure(error: Exception, context: Mapping[str, Any]) -> None:
         _record(None, context, lambda: connect(Settings.resolve(), in_task=True))
 
 
-def _record(impact: Impact | None, context: Mapping[str, Any], connection: Callable[[], Connection]) -> None:
+def _record(impact: Impact | None, context: Mapping[str, Any], connection: Callable[[], ApiSession]) -> None:
     if (task := context.get("task")) is None:
         return
     try:

@@ -45,7 +45,7 @@ _AUDIT = """
 import os, resource, sys, time
 import airflow.providers.google.cloud.operators.bigquery
 from airflow_dataplex_lineage._airflow import dag_loading
-from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.evidence import AuditContext
 from airflow_dataplex_lineage.names import Target
 from airflow_dataplex_lineage.settings import Settings
@@ -56,7 +56,7 @@ def audit():
     started, before = time.perf_counter(), sum(os.times()[:4])
     from airflow_dataplex_lineage.evidence.dags.source import DagsSource
     name = "bigquery:p.shop.dimension_0_0"
-    connection = Connection(Settings.resolve(project_id="p", location="us"))
+    connection = ApiSession(Settings.resolve(project_id="p", location="us"))
     found = DagsSource("dags", AuditContext(Warehouses(connection), [Target(name)])).find([name])
     assert not found.gaps and len(found.uses) == int(sys.argv[1]) // 10, found
     print("sample", time.perf_counter() - started, sum(os.times()[:4]) - before)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from airflow_dataplex_lineage.api.client import LineageApi
-from airflow_dataplex_lineage.api.connection import EMULATOR_VARIABLE, Connection
+from airflow_dataplex_lineage.api.session import EMULATOR_VARIABLE, ApiSession
 from airflow_dataplex_lineage.publishing.process import ProcessInfo
 from airflow_dataplex_lineage.publishing.publish import publish
 from airflow_dataplex_lineage.publishing.reading import read_file
@@ -47,10 +47,10 @@ def _measure(file: Path, size: int) -> Iterator[Row]:
     assert again.status == 0, again.output
     added = _stored() - stored
 
-    api = LineageApi(Connection(Settings.resolve(project_id="shop", location="us")))
+    api = LineageApi(ApiSession(Settings.resolve(project_id="shop", location="us")))
     _control("advance", {"seconds": 29 * DAY})
     # The command would take its run from today's date, and only the emulator's clock has moved.
-    links = links_from_rows(read_file(file), api.connection.settings, file.name)
+    links = links_from_rows(read_file(file), api.session.settings, file.name)
     publish(api, ProcessInfo(f"Field lineage from {file.name}", run="day 29"), links)
     _control("advance", {"seconds": 6 * DAY})
     found = _stored()

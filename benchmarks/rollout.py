@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.impact.result import CERTAIN, Consumer, Impact, Remedies
 from airflow_dataplex_lineage.impact.waiver_sources import parse_waivers
 from airflow_dataplex_lineage.impact.waivers import LoadedWaivers, Waivers
@@ -42,7 +42,7 @@ def _details(number: int) -> dict[str, object]:
 
 
 def _log(where: str) -> VerdictLog:
-    return VerdictLog(open_state(Connection(Settings(state=where))))
+    return VerdictLog(open_state(ApiSession(Settings(state=where))))
 
 
 def _summarized(where: str, records: int) -> str:

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.settings import Settings
 from airflow_dataplex_lineage.state import open_state
 from airflow_dataplex_lineage.state.verdicts import VerdictLog
@@ -21,7 +21,7 @@ DAY = 86_400
 
 
 def log_at(where):
-    return VerdictLog(open_state(Connection(Settings(state=str(where)))))
+    return VerdictLog(open_state(ApiSession(Settings(state=str(where)))))
 
 
 def numbers(log, since=0):

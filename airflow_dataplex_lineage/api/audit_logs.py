@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.failures import grant
 from airflow_dataplex_lineage.api.google_clients import call_client, credentials_for, describe_refusal, emulator_url
 from airflow_dataplex_lineage.api.replies import checked, parse
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.names import BigQueryName
 
 T = TypeVar("T")
@@ -55,7 +55,7 @@ def batches(tables: Iterable[BigQueryName]) -> Iterator[list[BigQueryName]]:
 class AuditLogsApi:
     """Reads a project's Data Access log. It is thread-safe, and raises ``ServiceError`` on any failure."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: ApiSession) -> None:
         self._connection = connection
 
     def reads(

@@ -22,10 +22,10 @@ from airflow_dataplex_lineage.api.bigquery_resources import RunningQuery as Runn
 from airflow_dataplex_lineage.api.bigquery_resources import TableInfo as TableInfo
 from airflow_dataplex_lineage.api.bigquery_resources import Transfer as Transfer
 from airflow_dataplex_lineage.api.bigquery_session import LOCATION_HEADER, BigQuerySession
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.failures import grant
 from airflow_dataplex_lineage.api.google_clients import TRANSIENT_STATUSES, call_client, credentials_for, emulator_url
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.names import BigQueryName, bigquery_name, covers
 from airflow_dataplex_lineage.settings import missing_setting, values
@@ -74,7 +74,7 @@ class BigQueryApi:
     :param budget: Limits what all the queries of :meth:`rows` may bill together, and records what they did bill.
     """
 
-    def __init__(self, connection: Connection, budget: Budget | None = None) -> None:
+    def __init__(self, connection: ApiSession, budget: Budget | None = None) -> None:
         self.budget = budget or Budget(sys.maxsize)
         self._connection = connection
         self._settings = connection.settings

@@ -11,8 +11,8 @@ from google.auth.transport.requests import AuthorizedSession
 from requests import Response
 
 from airflow_dataplex_lineage.api.bigquery_replies import check_reply
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.google_clients import emulator_url
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.errors import ServiceError
 
 #: On a request that names no location itself, this header tells the session which regional endpoint to use.
@@ -22,7 +22,7 @@ LOCATION_HEADER = "x-dataplex-lineage-location"
 class BigQuerySession(AuthorizedSession):
     """Sends the requests of Google's client."""
 
-    def __init__(self, connection: Connection, credentials: Credentials) -> None:
+    def __init__(self, connection: ApiSession, credentials: Credentials) -> None:
         super().__init__(credentials)  # type: ignore[no-untyped-call]
         self._connection = connection
         self._is_regional = connection.settings.endpoint == "regional"

@@ -11,11 +11,11 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from airflow_dataplex_lineage.api import replies, rest, streaming
-from airflow_dataplex_lineage.api.connection import Connection, parent_path
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.http import USER_AGENT
 from airflow_dataplex_lineage.api.links import Direction, Entity, Link, Stream, read_link
 from airflow_dataplex_lineage.api.retry import CALL_TIMEOUT
+from airflow_dataplex_lineage.api.session import ApiSession, parent_path
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.names import parse_target
 from airflow_dataplex_lineage.settings import missing_setting
@@ -40,11 +40,11 @@ class LineageApi:
     ``project_id`` and ``location`` default to the settings. Failures raise :class:`ServiceError`.
     """
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: ApiSession) -> None:
         self._connection = connection
 
     @property
-    def connection(self) -> Connection:
+    def connection(self) -> ApiSession:
         """The endpoint, credentials and settings in use."""
         return self._connection
 

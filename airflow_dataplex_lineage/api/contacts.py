@@ -6,16 +6,16 @@ from urllib.parse import urlencode
 
 from google.api_core.exceptions import from_http_status
 
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.google_clients import call_client, describe_refusal, emulator_url
 from airflow_dataplex_lineage.api.replies import checked, parse
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.names import BigQueryName
 
 _ASPECT_TYPE = "projects/dataplex-types/locations/global/aspectTypes/contacts"
 
 
-def table_contacts(connection: Connection, table: BigQueryName, location: str, deadline: Deadline) -> list[str]:
+def table_contacts(connection: ApiSession, table: BigQueryName, location: str, deadline: Deadline) -> list[str]:
     """Return each contact's e-mail address, or else its name. Raises ``ServiceError`` on any failure."""
     parent = f"projects/{table.project}/locations/{location}"
     resource = f"bigquery.googleapis.com/projects/{table.project}/datasets/{table.dataset}/tables/{table.table}"

@@ -10,12 +10,12 @@ from google.api_core.exceptions import GoogleAPICallError
 from google.auth.credentials import AnonymousCredentials, Credentials
 from google.auth.exceptions import GoogleAuthError
 
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.http import network_failure
 from airflow_dataplex_lineage.api.pacing import Pacer
 from airflow_dataplex_lineage.api.replies import MALFORMED, describe
 from airflow_dataplex_lineage.api.retry import CALL_TIMEOUT, with_retries
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 
 T = TypeVar("T")
@@ -30,13 +30,13 @@ def emulator_url() -> str | None:
     return (host if "://" in host else f"http://{host}") if host else None
 
 
-def credentials_for(connection: Connection, deadline: Deadline) -> Credentials:
+def credentials_for(connection: ApiSession, deadline: Deadline) -> Credentials:
     """Return the connection's credentials, or none at all for an emulator."""
     return AnonymousCredentials() if emulator_url() else connection.credentials(deadline)
 
 
 def call_client(
-    connection: Connection,
+    connection: ApiSession,
     service: str,
     work: Callable[[float], T],
     doing: str,

@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 from airflow_dataplex_lineage.api import failures, replies
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.retry import with_retries
+from airflow_dataplex_lineage.api.session import ApiSession
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ _VERBS = {"get": "GET", "list": "GET", "update": "PATCH", "delete": "DELETE"}
 
 
 def send_event(
-    connection: Connection, parent: str, event: bytes, request_id: str, deadline: Deadline
+    connection: ApiSession, parent: str, event: bytes, request_id: str, deadline: Deadline
 ) -> dict[str, Any]:
     """Post one OpenLineage run event, already encoded. The request id makes a resend harmless."""
 
@@ -35,7 +35,7 @@ def send_event(
 
 
 def call(
-    connection: Connection,
+    connection: ApiSession,
     method: str,
     resource: str,
     read: Callable[[Any], T],

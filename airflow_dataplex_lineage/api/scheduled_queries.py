@@ -12,11 +12,11 @@ from google.cloud.bigquery_datatransfer_v1.services.data_transfer_service.transp
 from google.protobuf.json_format import ParseError
 from requests import Response
 
-from airflow_dataplex_lineage.api.connection import Connection, parent_path
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.failures import grant
 from airflow_dataplex_lineage.api.google_clients import call_client, credentials_for, describe_refusal, emulator_url
 from airflow_dataplex_lineage.api.replies import checked, parse
+from airflow_dataplex_lineage.api.session import ApiSession, parent_path
 
 T = TypeVar("T")
 
@@ -45,7 +45,7 @@ class ScheduledQuery(NamedTuple):
 class ScheduledQueriesApi:
     """Reads scheduled queries. It is thread-safe, and raises ``ServiceError`` on any failure."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: ApiSession) -> None:
         self._connection = connection
 
     def list(self, project: str, location: str, deadline: Deadline) -> list[ScheduledQuery]:

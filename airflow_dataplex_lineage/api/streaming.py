@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from airflow_dataplex_lineage.api import failures, replies, rest
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.links import Direction, Entity, Stream, read_link
+from airflow_dataplex_lineage.api.session import ApiSession
 
 MAX_ROOTS = 20
 MAX_DEPTH = 100
@@ -23,7 +23,7 @@ _CHUNK = {"links": list, "unreachable": list}
 
 
 def search(
-    connection: Connection,
+    connection: ApiSession,
     parent: str,
     roots: Sequence[Entity],
     *,

@@ -12,7 +12,7 @@ from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.registry import EVIDENCE
 
 if TYPE_CHECKING:
-    from airflow_dataplex_lineage.api.connection import Connection
+    from airflow_dataplex_lineage.api.session import ApiSession
     from airflow_dataplex_lineage.settings import Settings
 
 
@@ -55,7 +55,7 @@ def settings_from(args: argparse.Namespace, **more: Any) -> Settings:
     return Settings.resolve(**({key: value for key, value in vars(args).items() if key in OPTIONS} | more))
 
 
-def connection_from(args: argparse.Namespace, **more: Any) -> Connection:
+def connection_from(args: argparse.Namespace, **more: Any) -> ApiSession:
     """Connect as the options say."""
     from airflow_dataplex_lineage.credentials import connect
 

@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.delivery import breaker
 from airflow_dataplex_lineage.delivery.entry import Entry, file_name, is_ending, run_of
 from airflow_dataplex_lineage.delivery.outbox import Outbox, Queued
@@ -35,7 +35,7 @@ _QUOTA_SECONDS = 130.0
 _FAILURES_IN_AN_OUTAGE = 8
 
 
-def send_events(connection: Connection, events: Iterable[object], *, progress: Progress | None = None) -> DeliveryStats:
+def send_events(connection: ApiSession, events: Iterable[object], *, progress: Progress | None = None) -> DeliveryStats:
     """Prepare, save and send events: objects, dicts or :class:`LocatedEvent`. A bad one costs only itself."""
     connection.settings.home()
     with _SenderPool(connection, progress) as senders:
@@ -50,7 +50,7 @@ def send_events(connection: Connection, events: Iterable[object], *, progress: P
 
 
 def replay(
-    connection: Connection, *, refused: bool = False, everywhere: bool = True, progress: Progress | None = None
+    connection: ApiSession, *, refused: bool = False, everywhere: bool = True, progress: Progress | None = None
 ) -> DeliveryStats:
     """Send what is spooled, oldest first, each entry to its own project and location.
 
@@ -93,7 +93,7 @@ def _keys(spool: Spool, area: str) -> Iterator[str]:
 class _SenderPool:
     """A pool of senders that takes work only as fast as it sends, and stops calling a service that is down."""
 
-    def __init__(self, connection: Connection, progress: Progress | None) -> None:
+    def __init__(self, connection: ApiSession, progress: Progress | None) -> None:
         self.stats = DeliveryStats()
         self.outbox = Outbox(connection, self.stats)
         self.expected = 0

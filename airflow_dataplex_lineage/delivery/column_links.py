@@ -12,9 +12,9 @@ from datetime import datetime
 
 from airflow_dataplex_lineage.api import native
 from airflow_dataplex_lineage.api.client import LineageApi
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.links import COPY, TRANSFORM, Link
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.delivery.entry import COLUMN_LINKS, Entry
 from airflow_dataplex_lineage.delivery.facets import Json
 from airflow_dataplex_lineage.delivery.message import MAX_COLUMN_LINKS, Node
@@ -52,7 +52,7 @@ def _dependency(input_field: Json) -> str | None:
     return COPY if steps == {("DIRECT", "IDENTITY")} else TRANSFORM if steps else None
 
 
-def send(connection: Connection, entry: Entry, deadline: Deadline) -> list[Entry]:
+def send(connection: ApiSession, entry: Entry, deadline: Deadline) -> list[Entry]:
     """Send an entry, and return it with the reason if it was refused.
 
     The service names the event's own process by a hash that it does not publish, so these links get another.

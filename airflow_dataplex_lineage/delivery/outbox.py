@@ -9,8 +9,8 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.delivery.breaker import CircuitBreaker
 from airflow_dataplex_lineage.delivery.entry import Entry
 from airflow_dataplex_lineage.delivery.places import disk_is_temporary
@@ -43,7 +43,7 @@ class Outbox:
     there before the send. A bucket that we found ourselves, such as Managed Airflow's, gets only the unsent ones.
     """
 
-    def __init__(self, connection: Connection, stats: DeliveryStats) -> None:
+    def __init__(self, connection: ApiSession, stats: DeliveryStats) -> None:
         self.settings = connection.settings
         self.stats = stats
         self.local, *remote = own_spools(connection)

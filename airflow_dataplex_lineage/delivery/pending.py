@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.links import Link
 from airflow_dataplex_lineage.api.replies import MALFORMED
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.api.threads import map_in_threads
 from airflow_dataplex_lineage.delivery.entry import NO_LINKS, file_name, links_digest, links_of, summary_in, time_of
 from airflow_dataplex_lineage.delivery.spool import REFUSED, WAITING, Spool, all_spools
@@ -43,7 +43,7 @@ class Backlog(NamedTuple):
     """How long its oldest entry has been there."""
 
 
-def pending_links(connection: Connection, deadline: Deadline) -> Iterator[Link]:
+def pending_links(connection: ApiSession, deadline: Deadline) -> Iterator[Link]:
     """Yield, once each, the table links that wait or were refused in any spool of this installation.
 
     Call it before searching the service: an entry that is sent between the two is then seen at least once.
@@ -129,7 +129,7 @@ def _write_cache(spool: Spool, area: str, summaries: list[bytes], deadline: Dead
         spool.storage.write(f"{area}-summaries.json", json.dumps(cache).encode(), deadline.within(deadline.left() / 10))
 
 
-def backlog(connection: Connection, deadline: Deadline) -> list[Backlog]:
+def backlog(connection: ApiSession, deadline: Deadline) -> list[Backlog]:
     """Count what each spool of this installation holds.
 
     :raises ServiceError: A spool cannot be listed.

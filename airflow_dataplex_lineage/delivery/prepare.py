@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from airflow_dataplex_lineage.api.connection import parent_path
+from airflow_dataplex_lineage.api.session import parent_path
 from airflow_dataplex_lineage.delivery import facets
 from airflow_dataplex_lineage.delivery.datasets import read_datasets
 from airflow_dataplex_lineage.delivery.entry import Entry

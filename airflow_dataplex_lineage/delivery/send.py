@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from airflow_dataplex_lineage.api import rest
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.delivery.entry import COLUMN_LINKS, RUN_EVENT, Entry
 from airflow_dataplex_lineage.delivery.message import Node, decode
 from airflow_dataplex_lineage.errors import ServiceError
@@ -15,7 +15,7 @@ from airflow_dataplex_lineage.errors import ServiceError
 _FINAL_STATUSES = (400, 409, 413, 422)
 
 
-def send(connection: Connection, entry: Entry, deadline: Deadline) -> list[Entry]:
+def send(connection: ApiSession, entry: Entry, deadline: Deadline) -> list[Entry]:
     """Send an entry, and return the parts of it that were refused for good, each with its reason.
 
     :raises ServiceError: The entry must wait. Sending it again repeats nothing.
@@ -30,7 +30,7 @@ def is_final(error: ServiceError) -> bool:
     return error.status in _FINAL_STATUSES and not error.transient
 
 
-def _send_run_event(connection: Connection, entry: Entry, deadline: Deadline) -> list[Entry]:
+def _send_run_event(connection: ApiSession, entry: Entry, deadline: Deadline) -> list[Entry]:
     def refusal(part: Entry) -> str:
         try:
             rest.send_event(connection, part.parent, part.body, part.request_id, deadline)
@@ -65,7 +65,7 @@ def _send_run_event(connection: Connection, entry: Entry, deadline: Deadline) ->
     return [part.entry()._replace(reason=reason) for part in parts if part.inputs and part.outputs]
 
 
-def _send_column_links(connection: Connection, entry: Entry, deadline: Deadline) -> list[Entry]:
+def _send_column_links(connection: ApiSession, entry: Entry, deadline: Deadline) -> list[Entry]:
     from airflow_dataplex_lineage.delivery import column_links  # Off by default, and a fork pays for each import.
 
     return column_links.send(connection, entry, deadline)
@@ -75,7 +75,7 @@ def _partition(nodes: Sequence[Node], bad: set[str]) -> tuple[list[Node], list[N
     return [node for node in nodes if node.fqn not in bad], [node for node in nodes if node.fqn in bad]
 
 
-_SENDERS: dict[str, Callable[[Connection, Entry, Deadline], list[Entry]]] = {
+_SENDERS: dict[str, Callable[[ApiSession, Entry, Deadline], list[Entry]]] = {
     RUN_EVENT: _send_run_event,
     COLUMN_LINKS: _send_column_links,
 }

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.api.threads import map_in_threads
 from airflow_dataplex_lineage.delivery.breaker import CircuitBreaker
 from airflow_dataplex_lineage.delivery.entry import Entry, file_name, run_of
@@ -42,7 +42,7 @@ class EventSender:
     :ivar paused: The recent failure because of which the service was not called.
     """
 
-    def __init__(self, connection: Connection, deadline: Deadline) -> None:
+    def __init__(self, connection: ApiSession, deadline: Deadline) -> None:
         self.stats, self.replayed, self.paused = DeliveryStats(), DeliveryStats(), ""
         self._connection = connection
         self._deadline = deadline

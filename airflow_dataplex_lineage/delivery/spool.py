@@ -6,8 +6,8 @@ import contextlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.delivery import entry as entries
 from airflow_dataplex_lineage.delivery.entry import Entry
 from airflow_dataplex_lineage.delivery.places import default_folder, managed_bucket, places
@@ -36,7 +36,7 @@ class Spool:
     An entry's key is its name under ``waiting/`` or ``refused/``, which are called the areas.
     """
 
-    def __init__(self, where: str, connection: Connection) -> None:
+    def __init__(self, where: str, connection: ApiSession) -> None:
         self.storage = open_storage(where, connection, setting="spool")
         self.where = self.storage.where
         self.is_remote = self.storage.is_remote
@@ -88,12 +88,12 @@ class Spool:
         return round(scale * sum(file.size for file in sample)), sample
 
 
-def own_spools(connection: Connection) -> list[Spool]:
+def own_spools(connection: ApiSession) -> list[Spool]:
     """Return the spools that this connection's settings write to, the folder first."""
     return [Spool(where, connection) for where in places(connection.settings) if where]
 
 
-def all_spools(connection: Connection) -> list[Spool]:
+def all_spools(connection: ApiSession) -> list[Spool]:
     """Return every spool that this installation may write to. Folders come first, as entries move on to buckets."""
     configured = [where for settings in (Settings.resolve(), *transport_settings()) for where in places(settings)]
     everywhere = [*places(connection.settings), *configured, default_folder(), managed_bucket()]

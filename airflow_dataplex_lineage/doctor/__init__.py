@@ -10,12 +10,12 @@ from airflow_dataplex_lineage.doctor.finding import FAILED, OK, WARNING, Finding
 from airflow_dataplex_lineage.errors import InputError
 
 if TYPE_CHECKING:
-    from airflow_dataplex_lineage.api.connection import Connection
+    from airflow_dataplex_lineage.api.session import ApiSession
 
 __all__ = ["FAILED", "OK", "WARNING", "Finding", "examine"]
 
 
-def examine(connect: Callable[[], Connection], *, write_probe: bool = False, wait: float = 60) -> Iterator[Finding]:
+def examine(connect: Callable[[], ApiSession], *, write_probe: bool = False, wait: float = 60) -> Iterator[Finding]:
     """Yield each check's finding as soon as it is known.
 
     :param connect: Resolves the settings, which is itself the first check.

@@ -10,8 +10,8 @@ from typing import Any
 
 from airflow_dataplex_lineage.api import native
 from airflow_dataplex_lineage.api.client import LineageApi
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.api.threads import map_in_threads
 from airflow_dataplex_lineage.doctor.finding import OK, WARNING, Finding
 from airflow_dataplex_lineage.errors import ServiceError
@@ -28,7 +28,7 @@ _SWITCHES = ("emit", "emit_task_events", "extract_operator_metadata", "hook_line
 _FIND_OUT = "Run a task that reads or writes a table, and look for dataplex_lineage in its log."
 
 
-def last_event(connection: Connection) -> Finding:
+def last_event(connection: ApiSession) -> Finding:
     """Say when the service last saw a run that came from OpenLineage events."""
     api, deadline = LineageApi(connection), Deadline(_SECONDS)
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from airflow_dataplex_lineage import registry
 from airflow_dataplex_lineage.api.client import LineageApi
-from airflow_dataplex_lineage.api.connection import EMULATOR_VARIABLE, Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import EMULATOR_VARIABLE, ApiSession
 from airflow_dataplex_lineage.credentials import connect
 from airflow_dataplex_lineage.delivery.pending import backlog
 from airflow_dataplex_lineage.delivery.places import default_folder, places
@@ -76,7 +76,7 @@ def _is_on(value: str | None) -> bool:
     return (value or "").strip().lower() in ("true", "t", "1")
 
 
-def credentials(connection: Connection) -> Finding:
+def credentials(connection: ApiSession) -> Finding:
     """Check that a token can be had."""
     if connection.emulator_host:
         return Finding("credentials", OK, f"None are needed: {EMULATOR_VARIABLE} is {connection.emulator_host}.")
@@ -89,7 +89,7 @@ def credentials(connection: Connection) -> Finding:
     return Finding("credentials", OK, f"Acting as {getattr(found, 'service_account_email', None) or 'a user'}.")
 
 
-def lineage(connection: Connection) -> Iterator[Finding]:
+def lineage(connection: ApiSession) -> Iterator[Finding]:
     """Check each permission, each location and each declared project."""
     api, search = LineageApi(connection), Search(connection, Deadline(_SECONDS))
     yield from (_sending(LineageApi(sender)) for sender in _senders() or [connection])
@@ -115,7 +115,7 @@ def lineage(connection: Connection) -> Iterator[Finding]:
         yield Finding("streaming search", OK, "It is served.")
 
 
-def _senders() -> list[Connection]:
+def _senders() -> list[ApiSession]:
     """Connect as each configured transport would. A broken one is left to the transport check to report."""
     try:
         return [connect(one) for one in transport_settings() if one.project_id and one.location]
@@ -141,7 +141,7 @@ def _attempt(check: str, call: Callable[[], object]) -> Finding:
     return Finding(check, OK, "Allowed.")
 
 
-def bigquery(connection: Connection) -> Iterator[Finding]:
+def bigquery(connection: ApiSession) -> Iterator[Finding]:
     """Ask each source of evidence but lineage about a BigQuery table that does not exist."""
     chosen = [name for name in connection.settings.evidence or registry.EVIDENCE if name != "lineage"]
     if not chosen:
@@ -188,7 +188,7 @@ def _job_history_cost(estimate: Callable[[], int], resolved: Settings) -> Findin
     return Finding(check, WARNING, detail, fix)
 
 
-def spools(connection: Connection) -> Iterator[Finding]:
+def spools(connection: ApiSession) -> Iterator[Finding]:
     """Check that events can be saved, and that none are stuck."""
     folder = Path(places(connection.settings)[0].removeprefix("file://")).expanduser().absolute()
     nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110 - never raises

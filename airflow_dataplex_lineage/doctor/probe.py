@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from airflow_dataplex_lineage.api.client import LineageApi
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.links import Entity, Field
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.doctor.finding import FAILED, OK, WARNING, Finding
 from airflow_dataplex_lineage.errors import ServiceError
 
@@ -24,7 +24,7 @@ _IF_ABSENT = {
 }
 
 
-def round_trip(connection: Connection, wait: float) -> Iterator[Finding]:
+def round_trip(connection: ApiSession, wait: float) -> Iterator[Finding]:
     """Yield a finding for each link, and one for the clean-up."""
     api = LineageApi(connection)
     source = f"custom:dataplex-lineage-doctor/{uuid.uuid4().hex}"

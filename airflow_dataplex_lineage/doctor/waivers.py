@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.doctor.finding import OK, WARNING, Finding
 from airflow_dataplex_lineage.impact.waiver_sources import load_all_waivers
 from airflow_dataplex_lineage.impact.waivers import name_some
 
 
-def waivers(connection: Connection) -> Iterator[Finding]:
+def waivers(connection: ApiSession) -> Iterator[Finding]:
     """Say how many waivers are in force. Raises ``InputError`` for a file that would stop every audit."""
     loaded, now = load_all_waivers(connection), datetime.now(UTC)
     expired = [entry for entry in loaded.entries if entry.ends <= now]

@@ -12,8 +12,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.drops.entries import KINDS, WITH_ROWS, Entry, name_in_bigquery
 from airflow_dataplex_lineage.drops.receipts import CALL_SECONDS, FORMAT
 from airflow_dataplex_lineage.errors import InputError
@@ -133,7 +133,7 @@ def load(content: bytes | Mapping[str, Any], source: str) -> Receipt:
     raise InputError(f"Cannot use {source} as a drop receipt: {problem}. {remedy}")
 
 
-def fetch(connection: Connection, receipt: object) -> Receipt:
+def fetch(connection: ApiSession, receipt: object) -> Receipt:
     """Read a receipt from a path, a ``gs://`` URL or an XCom, which holds only the path if the receipt is large."""
     if isinstance(receipt, Mapping) and ("objects" in receipt or "path" not in receipt):
         return load(receipt, "the given value")

@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from airflow_dataplex_lineage import report
-from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.drops import backup, document, grants, plan, properties, refusals
 from airflow_dataplex_lineage.drops.document import Receipt
 from airflow_dataplex_lineage.drops.entries import Entry
@@ -33,7 +33,7 @@ class SafeDrop:
 
     def __init__(
         self,
-        connection: Connection,
+        connection: ApiSession,
         targets: Sequence[Target],
         task: Mapping[str, Any],
         *,

@@ -11,9 +11,9 @@ from google.cloud import bigquery
 
 from airflow_dataplex_lineage.api.bigquery import CALLS_AT_ONCE, BigQueryApi
 from airflow_dataplex_lineage.api.bigquery_session import LOCATION_HEADER
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.failures import grant
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.api.threads import map_in_threads
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.names import BigQueryName
@@ -57,7 +57,7 @@ class Objects:
     :param locations: Where some datasets are or were. Only the regional endpoint there can say that one is gone.
     """
 
-    def __init__(self, connection: Connection, locations: Mapping[BigQueryName, str] | None = None) -> None:
+    def __init__(self, connection: ApiSession, locations: Mapping[BigQueryName, str] | None = None) -> None:
         self._locations, self._is_regional = locations or {}, connection.settings.endpoint == "regional"
         self._api = BigQueryApi(connection)
 

@@ -9,8 +9,8 @@ import logging
 from collections.abc import Callable, Collection, Iterable
 from typing import TypeVar
 
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.api.threads import map_in_threads
 from airflow_dataplex_lineage.storage import open_storage
 
@@ -33,7 +33,7 @@ class ReceiptStore:
     :param where: Default: the ``receipts`` setting, else Managed Airflow's bucket, else the Airflow home.
     """
 
-    def __init__(self, connection: Connection, where: str | None = None) -> None:
+    def __init__(self, connection: ApiSession, where: str | None = None) -> None:
         where = where or connection.settings.receipts or f"{connection.settings.state_location()}/receipts"
         self._files = open_storage(where, connection, setting="receipts")
         self.where = self._files.where
@@ -78,7 +78,7 @@ class ReceiptStore:
         return map_in_threads(work, names) if self._files.is_remote else list(map(work, names))
 
 
-def receipts_for(connection: Connection, names: Collection[str]) -> set[str]:
+def receipts_for(connection: ApiSession, names: Collection[str]) -> set[str]:
     """Return those of the FQNs whose drop, finished or under way, has a receipt and was not undone.
 
     It never raises: in doubt there is no receipt, which can only make an audit stricter.

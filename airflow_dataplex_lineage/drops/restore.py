@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
-from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.drops import grants, properties
 from airflow_dataplex_lineage.drops.backup import clone_or_copy
 from airflow_dataplex_lineage.drops.columns import restore_columns
@@ -34,7 +34,7 @@ _MOST_LISTED = 10
 log = logging.getLogger(__name__)
 
 
-def restore(connection: Connection, receipt: Receipt, key: Sequence[str] = ()) -> list[Outcome]:
+def restore(connection: ApiSession, receipt: Receipt, key: Sequence[str] = ()) -> list[Outcome]:
     """Bring back all that can be, each object before what reads it. It is safe to repeat.
 
     :param key: For dropped columns, the columns that identify a row.
@@ -277,7 +277,7 @@ def _listed(items: Sequence[object]) -> str:
     return ", ".join(map(str, items[:_MOST_LISTED])) + more
 
 
-def _remove_from_index(connection: Connection, receipt: Receipt, names: Sequence[str]) -> None:
+def _remove_from_index(connection: ApiSession, receipt: Receipt, names: Sequence[str]) -> None:
     """Take what is back out of the index, here and where the receipt was written."""
     origin = re.fullmatch(r"(.+)/drops/[^/]+/[^/]+", receipt.path)
     for where in {None, origin and origin[1]}:

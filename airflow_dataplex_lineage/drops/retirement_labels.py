@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
-from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.drops.entries import name_in_bigquery
 from airflow_dataplex_lineage.drops.objects import Objects, Resource, in_parallel, name_of
 from airflow_dataplex_lineage.errors import InputError
@@ -75,7 +75,7 @@ class Retirement:
         return None
 
 
-def read_retirements(connection: Connection, targets: Sequence[Target], run: str) -> list[Retirement]:
+def read_retirements(connection: ApiSession, targets: Sequence[Target], run: str) -> list[Retirement]:
     """Read the state of each table from its labels.
 
     :param run: Names the DAG run.

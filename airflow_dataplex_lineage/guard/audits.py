@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from airflow_dataplex_lineage import auditing, compat, report, sql, task_audit, task_reports, task_verdicts
-from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.credentials import connect
 from airflow_dataplex_lineage.guard.arming import Guard
 from airflow_dataplex_lineage.impact.request import AuditRequest
@@ -30,7 +30,7 @@ class Audits:
     def __init__(self, guard: Guard, task: Any, context: Mapping[str, Any]) -> None:
         self._guard, self._task, self._context = guard, task, context
         self._cleared: set[Hashable] = set()
-        self._unpublished: tuple[Impact, Connection] | None = None
+        self._unpublished: tuple[Impact, ApiSession] | None = None
         self._has_stopped = False
         self._owner = os.getpid(), threading.main_thread()
 
@@ -60,7 +60,7 @@ class Audits:
         return dataclasses.replace(settings, gcp_conn_id=own["gcp_conn_id"], impersonation_chain=chain)
 
     @cached_property
-    def connection(self) -> Connection:
+    def connection(self) -> ApiSession:
         """One for all the audits, so that credentials are fetched once."""
         return connect(self.settings, in_task=True)
 
@@ -110,7 +110,7 @@ class Audits:
     def _is_cleared(self, change: sql.Change) -> bool:
         return not self._cleared.isdisjoint([(change.target, None), (change.target, change.column)])
 
-    def _report(self, impact: Impact, connection: Connection) -> None:
+    def _report(self, impact: Impact, connection: ApiSession) -> None:
         """A task has one report. A verdict that stopped a step is never replaced by a later one that did not."""
         if impact.may_proceed and self._has_stopped:
             log.info("%s", report.headline(impact))

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from airflow_dataplex_lineage import auditing, sql
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.credentials import connect
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.findings import Gap
@@ -60,7 +60,7 @@ class GoogleReader:
         settings = self._audits.settings
         settings = dataclasses.replace(settings, project_id=project or settings.project_id)
         connection = (
-            Connection(settings, lambda: self._credentials) if self._credentials else connect(settings, in_task=True)
+            ApiSession(settings, lambda: self._credentials) if self._credentials else connect(settings, in_task=True)
         )
         return BigQueryWarehouse(connection, Deadline(settings.audit_timeout))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import UTC, datetime, timedelta
 
-from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.impact.request import AuditRequest
 from airflow_dataplex_lineage.impact.scope import Scope
 from airflow_dataplex_lineage.impact.uses import UseGraph
@@ -17,7 +17,7 @@ _SHORT_LIVED = timedelta(days=1)
 class OwnTables:
     """What the state, the warehouse and the step itself show of the asking DAG run. Outside a task, all is empty."""
 
-    def __init__(self, request: AuditRequest, scope: Scope, connection: Connection) -> None:
+    def __init__(self, request: AuditRequest, scope: Scope, connection: ApiSession) -> None:
         self._task = task = request.task
         dropped = {name: scope.objects.get(name) for name in scope.dropped} if task else {}
         #: Files that the DAG deletes. One that it has loaded is done with, and the next run gets a new one.

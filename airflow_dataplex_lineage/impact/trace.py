@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC
 from typing import TypeVar, get_args
 
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.links import COPY, TRANSFORM, Direction, Link
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.impact.result import Fields, FieldSource, Gap, Trace, TracedLink
 from airflow_dataplex_lineage.lineage.columns import ColumnLineage, folded
@@ -27,7 +27,7 @@ _MOST_DETAILED_TABLES = 40
 
 
 def trace(
-    connection: Connection,
+    connection: ApiSession,
     targets: Sequence[Target],
     *,
     direction: str = "downstream",
@@ -165,7 +165,7 @@ def _steps(
                 queue.append(far)
 
 
-def fields(connection: Connection, targets: Sequence[Target], *, to_origin: bool = False) -> Fields:
+def fields(connection: ApiSession, targets: Sequence[Target], *, to_origin: bool = False) -> Fields:
     """Find the source fields of a table's fields: one hop back, or those with no source of their own.
 
     :param targets: One table, or some of its columns. A whole table means every field that has a link.

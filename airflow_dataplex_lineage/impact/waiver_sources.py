@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from airflow_dataplex_lineage._airflow import variables
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.errors import InputError, ServiceError, suggest
 from airflow_dataplex_lineage.impact.result import WAIVERS_VARIABLE
 from airflow_dataplex_lineage.impact.waivers import AcceptedUnknown, LoadedWaivers, Waiver
@@ -26,7 +26,7 @@ _READ_SECONDS = 20
 Entries = list[Waiver | AcceptedUnknown]
 
 
-def load_all_waivers(connection: Connection) -> LoadedWaivers:
+def load_all_waivers(connection: ApiSession) -> LoadedWaivers:
     """Read the ``waivers`` setting and the Variable.
 
     A bucket that does not answer or a Variable with a mistake gives no waivers, which makes an audit only stricter.
@@ -87,7 +87,7 @@ def _from_file(path: Path) -> Entries:
         raise InputError(f"Cannot read the waiver file {path}: {error.strerror}. Give its full path.") from error
 
 
-def _from_bucket(url: str, connection: Connection) -> Entries:
+def _from_bucket(url: str, connection: ApiSession) -> Entries:
     storage, name = open_parent(url, connection, setting="waivers")
     content = storage.read(name, Deadline(_READ_SECONDS)) if name else None
     if content is None:

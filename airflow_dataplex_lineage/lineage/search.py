@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from airflow_dataplex_lineage.api import streaming
 from airflow_dataplex_lineage.api.client import LineageApi
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.links import Direction, Entity, Link, describe_process
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.api.threads import map_in_threads
 from airflow_dataplex_lineage.delivery.pending import pending_links
 from airflow_dataplex_lineage.errors import ServiceError
@@ -41,7 +41,7 @@ class Search:
 
     def __init__(
         self,
-        connection: Connection,
+        connection: ApiSession,
         deadline: Deadline,
         more_locations: Sequence[str] = (),
         limits: Limits = Limits(),  # noqa: B008

@@ -13,7 +13,7 @@ from airflow_dataplex_lineage.operators.audit import AUDIT_FIELDS, AuditOperator
 from airflow_dataplex_lineage.operators.base import SERVICE_FIELDS, DataplexLineageOperator
 
 if TYPE_CHECKING:
-    from airflow_dataplex_lineage.api.connection import Connection
+    from airflow_dataplex_lineage.api.session import ApiSession
     from airflow_dataplex_lineage.compat import Context
     from airflow_dataplex_lineage.drops.document import Receipt
     from airflow_dataplex_lineage.drops.drop import SafeDrop
@@ -51,13 +51,13 @@ class DropArguments(AuditOperator):
         self.backup_days = backup_days
         self.receipts = receipts
 
-    def connect(self, context: Context, **instead: object) -> Connection:
+    def connect(self, context: Context, **instead: object) -> ApiSession:
         """Resolve this task's settings."""
         from airflow_dataplex_lineage import task_audit
 
         return task_audit.connection_for(self.arguments(DropArguments.template_fields) | instead, context)
 
-    def read_targets(self, connection: Connection) -> list[Target]:
+    def read_targets(self, connection: ApiSession) -> list[Target]:
         """Read the rendered targets. If they are the output of ``unused`` and it found nothing, skip the task."""
         from airflow_dataplex_lineage import auditing
 
@@ -68,7 +68,7 @@ class DropArguments(AuditOperator):
             raise InputError("There is nothing to drop. Give targets.")
         return auditing.read_targets(connection.settings, targets, self.column)
 
-    def plan(self, connection: Connection, targets: list[Target], context: Context) -> SafeDrop:
+    def plan(self, connection: ApiSession, targets: list[Target], context: Context) -> SafeDrop:
         """Look at what would go, and check that it can be backed up."""
         from airflow_dataplex_lineage.drops.drop import SafeDrop
 

@@ -7,8 +7,8 @@ import os
 import zlib
 from pathlib import Path
 
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.projects.dataform import read_graph
 from airflow_dataplex_lineage.projects.dbt import read_manifest
@@ -22,7 +22,7 @@ _HOW_TO_MAKE = {
 _ROOT_FILES = ("dbt_project.yml", "workflow_settings.yaml", "dataform.json")
 
 
-def load_project(file: str | os.PathLike[str], connection: Connection, deadline: Deadline, tool: str = "") -> Project:
+def load_project(file: str | os.PathLike[str], connection: ApiSession, deadline: Deadline, tool: str = "") -> Project:
     """Read a dbt manifest or a Dataform graph.
 
     :param tool: ``dbt`` or ``dataform``, if the file must be that tool's.

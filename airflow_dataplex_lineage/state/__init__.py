@@ -9,15 +9,15 @@ import contextlib
 import time
 from datetime import UTC, datetime, timedelta
 
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.storage import Storage, open_storage
 
 _EXPIRY_SECONDS = 5
 
 
-def open_state(connection: Connection) -> Storage:
+def open_state(connection: ApiSession) -> Storage:
     """Return the state's storage. Each kind of record has a folder of its own in it."""
     return open_storage(connection.settings.state_location(), connection, setting="state")
 

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.api.threads import map_in_threads
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.state import expire, open_state
@@ -40,7 +40,7 @@ class TableEvent(NamedTuple):
 class TableLog:
     """The events of one DAG, in one small file for each table. No method raises: state is only ever a help."""
 
-    def __init__(self, connection: Connection, task: TaskRun) -> None:
+    def __init__(self, connection: ApiSession, task: TaskRun) -> None:
         self._storage = open_state(connection)
         self._task = task
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.storage.base import Storage, StoredFile
 from airflow_dataplex_lineage.storage.bucket import Bucket
@@ -19,7 +19,7 @@ __all__ = ["Folder", "Storage", "StoredFile", "open_parent", "open_storage"]
 
 
 def open_storage(
-    where: str | os.PathLike[str], connection: Connection, *, setting: str, private: bool = True
+    where: str | os.PathLike[str], connection: ApiSession, *, setting: str, private: bool = True
 ) -> Storage:
     """Return the storage at a path, a ``file://`` URL or a ``gs://`` URL. Nothing is read or created yet.
 
@@ -38,7 +38,7 @@ def open_storage(
 
 
 def open_parent(
-    file: str | os.PathLike[str], connection: Connection, *, setting: str, private: bool = True
+    file: str | os.PathLike[str], connection: ApiSession, *, setting: str, private: bool = True
 ) -> tuple[Storage, str]:
     """Return the storage that holds one file, and the file's name in it. The arguments are :func:`open_storage`'s."""
     folder, slash, name = os.fspath(file).rpartition("/")

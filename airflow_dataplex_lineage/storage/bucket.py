@@ -9,11 +9,11 @@ from typing import TypeVar
 from urllib.parse import quote, urlencode
 
 from airflow_dataplex_lineage.api import replies
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.http import Response
 from airflow_dataplex_lineage.api.pacing import Pacer
 from airflow_dataplex_lineage.api.retry import with_retries
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.settings import sources
 from airflow_dataplex_lineage.storage.base import StoredFile
@@ -31,7 +31,7 @@ class Bucket:
 
     is_remote = True
 
-    def __init__(self, url: str, connection: Connection) -> None:
+    def __init__(self, url: str, connection: ApiSession) -> None:
         self.where = url.rstrip("/")
         self._bucket, _, prefix = self.where.removeprefix("gs://").partition("/")
         self._prefix = f"{prefix}/" if prefix else ""

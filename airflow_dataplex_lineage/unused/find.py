@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.drops.dead_branches import Dependencies
 from airflow_dataplex_lineage.drops.objects import Objects
 from airflow_dataplex_lineage.impact.result import Gap, Impact, Verdict
@@ -50,7 +50,7 @@ class Unused:
     searched: dict[str, dict[str, object]]
 
 
-def find_unused(connection: Connection, scopes: Sequence[str], audit: Callable[[list[Target]], Impact]) -> Unused:
+def find_unused(connection: ApiSession, scopes: Sequence[str], audit: Callable[[list[Target]], Impact]) -> Unused:
     """Judge every table and view of some projects or datasets.
 
     :param audit: Runs the audit with ``each_alone`` set.

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.impact.result import Remedies
 from airflow_dataplex_lineage.impact.waiver_sources import load_all_waivers
@@ -79,7 +79,7 @@ def read_since(given: str) -> datetime:
 
 
 def summarize(
-    connection: Connection, since: datetime, includes_dag: Callable[[str], bool] = lambda _: True
+    connection: ApiSession, since: datetime, includes_dag: Callable[[str], bool] = lambda _: True
 ) -> VerdictSummary:
     """Read the log and group it. Raises ``ServiceError`` if the state cannot be read."""
     storage = open_state(connection)
@@ -115,7 +115,7 @@ def summarize(
     return VerdictSummary(storage.where, since, ordered, notes)
 
 
-def waiver_notes(connection: Connection, summary: VerdictSummary) -> list[str]:
+def waiver_notes(connection: ApiSession, summary: VerdictSummary) -> list[str]:
     """Point out the waivers that cannot be read, have expired, or matched nothing in the summary's period."""
     try:
         loaded = load_all_waivers(connection)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Self, TypeVar
 
 from airflow_dataplex_lineage import registry
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.warehouses.base import Database, Lookup, ObjectInfo, Warehouse
 
 __all__ = ["Database", "Lookup", "ObjectInfo", "Warehouse", "Warehouses"]
@@ -21,7 +21,7 @@ class Warehouses:
     :param find_databases: Yields the databases to try for a name that no open warehouse holds.
     """
 
-    def __init__(self, connection: Connection, find_databases: Callable[[], Iterable[Database]] = tuple) -> None:
+    def __init__(self, connection: ApiSession, find_databases: Callable[[], Iterable[Database]] = tuple) -> None:
         self.connection = connection
         self.deadline = Deadline(connection.settings.audit_timeout)
         self._find_databases = find_databases

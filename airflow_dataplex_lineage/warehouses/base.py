@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Self
 
 from airflow_dataplex_lineage import sql
 from airflow_dataplex_lineage._airflow.connections import connect_to
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.findings import Findings
 from airflow_dataplex_lineage.names import Target
@@ -82,18 +82,18 @@ class Warehouse(ABC):
     #: The registered warehouses that can define tables on this one's files.
     read_by: Collection[str] = ()
 
-    def __init__(self, connection: Connection, deadline: Deadline) -> None:
+    def __init__(self, connection: ApiSession, deadline: Deadline) -> None:
         self.connection = connection
         self.settings = connection.settings
         self.deadline = deadline
 
     @classmethod
-    def for_name(cls, name: str, connection: Connection, deadline: Deadline) -> Self | None:
+    def for_name(cls, name: str, connection: ApiSession, deadline: Deadline) -> Self | None:
         """Return the warehouse that holds this FQN, if it can be reached without an Airflow connection."""
         return None
 
     @classmethod
-    def for_database(cls, database: Database, connection: Connection, deadline: Deadline) -> Self | None:
+    def for_database(cls, database: Database, connection: ApiSession, deadline: Deadline) -> Self | None:
         """Return the warehouse behind a database connection, if it is of this kind. It must make no call."""
         return None
 

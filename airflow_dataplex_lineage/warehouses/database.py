@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.errors import DataplexLineageError, ServiceError
 from airflow_dataplex_lineage.names import canonical, sendable_dataset
 from airflow_dataplex_lineage.names.redaction import redact_namespace
@@ -61,7 +61,7 @@ class DriverCalls:
 class DatabaseWarehouse(Warehouse):
     """A database server. Its tables are named as the OpenLineage provider names them for the same connection."""
 
-    def __init__(self, database: Database, connection: Connection, deadline: Deadline) -> None:
+    def __init__(self, database: Database, connection: ApiSession, deadline: Deadline) -> None:
         super().__init__(connection, deadline)
         self.database = database
         self.namespace = self._aliased(database.namespace)

@@ -7,8 +7,8 @@ import re
 from collections.abc import Sequence
 from typing import Self
 
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.api.threads import map_in_threads
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.names import Target, canonical, parse_fqn, sendable_dataset
@@ -24,7 +24,7 @@ class GcsWarehouse(Warehouse):
     read_by = ("bigquery",)
 
     @classmethod
-    def for_name(cls, name: str, connection: Connection, deadline: Deadline) -> Self:
+    def for_name(cls, name: str, connection: ApiSession, deadline: Deadline) -> Self:
         return cls(connection, deadline)
 
     def holds(self, name: str) -> bool:

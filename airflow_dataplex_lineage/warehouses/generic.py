@@ -12,8 +12,8 @@ from typing import Any, Self, TypeVar
 import sqlalchemy
 
 from airflow_dataplex_lineage import sql
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.findings import Findings, Gap, Use
 from airflow_dataplex_lineage.names import Target
@@ -34,7 +34,7 @@ _BODIES = {"sqlite": {"trigger": "SELECT 'main', tbl_name, sql FROM sqlite_maste
 class GenericWarehouse(DatabaseWarehouse):
     """The database that one connection opens."""
 
-    def __init__(self, database: Database, connection: Connection, deadline: Deadline) -> None:
+    def __init__(self, database: Database, connection: ApiSession, deadline: Deadline) -> None:
         super().__init__(database, connection, deadline)
         self._dialect = sql.dialect_named(database.dialect)
         self._naming = sql.GenericScope(self.namespace, database.name, None, self._dialect)
@@ -43,7 +43,7 @@ class GenericWarehouse(DatabaseWarehouse):
         self._cleanup = contextlib.ExitStack()
 
     @classmethod
-    def for_database(cls, database: Database, connection: Connection, deadline: Deadline) -> Self:
+    def for_database(cls, database: Database, connection: ApiSession, deadline: Deadline) -> Self:
         return cls(database, connection, deadline)
 
     def look_up(self, targets: Sequence[Target]) -> dict[str, Lookup]:

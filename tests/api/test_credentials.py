@@ -10,9 +10,9 @@ from google.auth import jwt
 from google.auth.transport.requests import Request
 
 from airflow_dataplex_lineage.api.client import LineageApi
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.identity import SCOPES, build_credentials
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.credentials import connect
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.settings import Settings
@@ -47,7 +47,7 @@ def test_a_rejected_key_names_the_cause_and_the_remedy(tokens):
 def test_a_look_up_that_hangs_is_abandoned():
     released = threading.Event()
     with pytest.raises(ServiceError, match="getting Google credentials") as caught:
-        Connection(Settings(), released.wait).credentials(Deadline(0.1))
+        ApiSession(Settings(), released.wait).credentials(Deadline(0.1))
     released.set()
     assert caught.value.transient
 

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.auditing import run_audit
 from airflow_dataplex_lineage.impact.patterns import Patterns
 from airflow_dataplex_lineage.impact.result import Remedies
@@ -146,7 +146,7 @@ def test_sql_that_cannot_be_read_is_accepted_only_by_naming_the_task(seed_links,
     def audit(task_id):
         context = {"task": SimpleNamespace(task_id=task_id), "dag_run": SimpleNamespace(dag_id="d", start_date=None)}
         script = "DROP TABLE p.d.b; EXECUTE IMMEDIATE (SELECT text FROM p.d.plan)"
-        return run_audit(Connection(Settings.resolve()), sql=script, context=context)
+        return run_audit(ApiSession(Settings.resolve()), sql=script, context=context)
 
     variable("- {accept: unknown, target: p.d.b, reason: r, expires: 2999-01-01}")
     stopped = audit("t")

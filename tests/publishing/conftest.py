@@ -1,13 +1,13 @@
 import pytest
 
 from airflow_dataplex_lineage.api.client import LineageApi
-from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.settings import Settings
 
 
 @pytest.fixture
 def api(lineage_emulator):
-    return LineageApi(Connection(Settings.resolve()))
+    return LineageApi(ApiSession(Settings.resolve()))
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from airflow_dataplex_lineage.api.client import LineageApi
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.links import Link
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.emulator import Emulator
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.publishing.process import ProcessInfo, delete_processes
@@ -44,7 +44,7 @@ def test_an_event_that_exists_is_success_when_its_request_id_is_forgotten(api, m
     published = publish(api, STEP, [Link(A, B)])
     with Emulator() as forgetful:
         monkeypatch.setenv("DATAPLEX_LINEAGE_EMULATOR_HOST", forgetful.host)
-        copy = LineageApi(Connection(api.connection.settings))
+        copy = LineageApi(ApiSession(api.session.settings))
         copy.create_process(api.get_process(published.process))
         copy.create_run(published.process, api.get_run(published.run))
         copy.create_lineage_event(published.run, events(api, published)[0])

@@ -24,7 +24,7 @@ DAGS = """
 import json
 from pathlib import Path
 from airflow_dataplex_lineage import task_reports
-from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.settings import Settings
 from airflow_dataplex_lineage.compat import DAG, AirflowFailException, BaseOperator
 from airflow_dataplex_lineage.guard import guarded
@@ -46,7 +46,7 @@ class Audit(BaseOperator):
     def execute(self, context):
         if self.size is not None:
             impact = samples.wide(self.size) if self.size else samples.shop()
-            task_reports.publish(impact, context, connection=Connection(Settings.resolve()), report_path=None)
+            task_reports.publish(impact, context, connection=ApiSession(Settings.resolve()), report_path=None)
             raise AirflowFailException("blocked")
 
 
@@ -62,7 +62,7 @@ with DAG("audits", schedule=None) as audits:
     @task
     def own_xcom_then_audit(**context):
         context["ti"].xcom_push("impact", {"rows": 3})
-        task_reports.publish(samples.shop(), context, connection=Connection(Settings.resolve()), report_path=None)
+        task_reports.publish(samples.shop(), context, connection=ApiSession(Settings.resolve()), report_path=None)
 
     @task
     def old_release(ti=None):

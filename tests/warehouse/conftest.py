@@ -1,8 +1,8 @@
 import pytest
 
 from airflow_dataplex_lineage.api.bigquery import BigQueryApi
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.evidence.jobs.search import JobSearch
 from airflow_dataplex_lineage.settings import Settings
 from airflow_dataplex_lineage.state import open_state
@@ -32,13 +32,13 @@ def shop(bigquery):
 
 @pytest.fixture
 def warehouse(bigquery):
-    return BigQueryApi(Connection(Settings.resolve()))
+    return BigQueryApi(ApiSession(Settings.resolve()))
 
 
 @pytest.fixture
 def evidence(bigquery):
     """Start an audit's evidence with these settings."""
-    return lambda seconds=280, **settings: Evidence(Connection(Settings.resolve(**settings)), Deadline(seconds))
+    return lambda seconds=280, **settings: Evidence(ApiSession(Settings.resolve(**settings)), Deadline(seconds))
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from airflow_dataplex_lineage.api.bigquery import OUR_LABEL, BigQueryApi, information_schema, quoted
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.settings import Settings
 from airflow_dataplex_lineage.sql import BigQueryScope
@@ -150,7 +150,7 @@ def test_a_dry_run_gives_the_columns_and_changes_nothing(shop, warehouse):
 
 def test_without_a_project_the_error_names_the_setting(bigquery):
     with pytest.raises(InputError, match="project_id"):
-        BigQueryApi(Connection(Settings())).describe(ORDERS, soon())
+        BigQueryApi(ApiSession(Settings())).describe(ORDERS, soon())
 
 
 @given(st.text("ab `\\'\n;-", min_size=1))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from airflow_dataplex_lineage.api.connection import Connection
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.impact.request import AuditRequest
 from airflow_dataplex_lineage.impact.scope import resolve_scope
 from airflow_dataplex_lineage.names import Target
@@ -13,7 +13,7 @@ ORDERS = "bigquery:shop.raw.orders"
 
 
 def confirm(targets):
-    with Warehouses(Connection(Settings.resolve())) as warehouses:
+    with Warehouses(ApiSession(Settings.resolve())) as warehouses:
         scope = resolve_scope(AuditRequest(targets), warehouses)
         scope.locations = warehouses.named("bigquery").locations
         scope.targets = [target for target in scope.targets if target.name not in scope.members]

@@ -3,9 +3,9 @@
 import pytest
 
 from airflow_dataplex_lineage.api.audit_logs import AuditLogsApi, batches
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
 from airflow_dataplex_lineage.api.scheduled_queries import ScheduledQueriesApi
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.names import BigQueryName
 from airflow_dataplex_lineage.settings import Settings
@@ -17,12 +17,12 @@ ORDERS = BigQueryName("shop", "raw", "orders")
 
 @pytest.fixture
 def schedules(bigquery):
-    return ScheduledQueriesApi(Connection(Settings.resolve()))
+    return ScheduledQueriesApi(ApiSession(Settings.resolve()))
 
 
 @pytest.fixture
 def logs(bigquery):
-    return AuditLogsApi(Connection(Settings.resolve()))
+    return AuditLogsApi(ApiSession(Settings.resolve()))
 
 
 def test_scheduled_queries_are_listed_page_by_page_for_one_location(bigquery, schedules):

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from airflow_dataplex_lineage.api.bigquery import BigQueryApi
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.api.threads import map_in_threads
 from airflow_dataplex_lineage.evidence.jobs.history import JobHistory, Place, queries, store
 from airflow_dataplex_lineage.evidence.jobs.history.groups import merged
@@ -35,7 +35,7 @@ def state(shop):
 
 def history(folder, now, project="shop", days=20):
     """Return a place's jobs as one audit at the time ``now`` sees them."""
-    connection = Connection(Settings.resolve())
+    connection = ApiSession(Settings.resolve())
     storage = open_storage(folder, connection, setting="state")
     found = JobHistory(BigQueryApi(connection), storage, Deadline(120), now, days).groups(Place(project, "us"), [""])
     groups = (group for group in merged(found) if "airflow-dataplex-lineage" not in group.marks)

@@ -10,8 +10,8 @@ from typing import Any, Self
 from airflow_dataplex_lineage import sql
 from airflow_dataplex_lineage.api.bigquery import BigQueryApi, TableInfo
 from airflow_dataplex_lineage.api.bigquery_budget import Budget
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.findings import Findings
 from airflow_dataplex_lineage.names import BigQueryName, Target, bigquery_name, covers, is_container, parse_fqn
@@ -26,7 +26,7 @@ from airflow_dataplex_lineage.warehouses.bigquery.views import ViewSearch
 class BigQueryWarehouse(Warehouse):
     """Every BigQuery project that the audit's Google identity can see."""
 
-    def __init__(self, connection: Connection, deadline: Deadline) -> None:
+    def __init__(self, connection: ApiSession, deadline: Deadline) -> None:
         super().__init__(connection, deadline)
         #: Shared with the sources of evidence that also ask BigQuery, so that no name is looked up twice.
         self.catalog = Catalog(
@@ -37,11 +37,11 @@ class BigQueryWarehouse(Warehouse):
         self._views = ViewSearch(self.catalog, self.inventory)
 
     @classmethod
-    def for_name(cls, name: str, connection: Connection, deadline: Deadline) -> Self | None:
+    def for_name(cls, name: str, connection: ApiSession, deadline: Deadline) -> Self | None:
         return cls(connection, deadline) if bigquery_name(name) else None
 
     @classmethod
-    def for_database(cls, database: Database, connection: Connection, deadline: Deadline) -> Self | None:
+    def for_database(cls, database: Database, connection: ApiSession, deadline: Deadline) -> Self | None:
         return cls(connection, deadline) if database.dialect == "bigquery" else None
 
     def holds(self, name: str) -> bool:

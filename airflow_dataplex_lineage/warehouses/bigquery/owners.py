@@ -7,9 +7,9 @@ import re
 from collections.abc import Mapping
 
 from airflow_dataplex_lineage.api.bigquery import CALLS_AT_ONCE, BigQueryApi, TableInfo
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.contacts import table_contacts
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.api.threads import map_in_threads
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.warehouses.bigquery.catalog import dataset_of, each, single_objects
@@ -23,7 +23,7 @@ Labels = Mapping[str, str]
 
 
 def find_owners(
-    connection: Connection, labels: Mapping[str, Labels], seconds: float = _SECONDS
+    connection: ApiSession, labels: Mapping[str, Labels], seconds: float = _SECONDS
 ) -> dict[str, list[str]]:
     """Return the owners of tables. It never raises: what cannot be read in a few seconds is left out.
 

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Self
 
 from airflow_dataplex_lineage import sql
-from airflow_dataplex_lineage.api.connection import Connection
 from airflow_dataplex_lineage.api.deadline import Deadline
+from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.errors import ServiceError
 from airflow_dataplex_lineage.findings import Findings, Gap
 from airflow_dataplex_lineage.names import Target
@@ -22,14 +22,14 @@ from airflow_dataplex_lineage.warehouses.postgres.session import Session
 class PostgresWarehouse(DatabaseWarehouse):
     """One server. Each of its databases has a catalogue of its own, which is read when it is first needed."""
 
-    def __init__(self, database: Database, connection: Connection, deadline: Deadline) -> None:
+    def __init__(self, database: Database, connection: ApiSession, deadline: Deadline) -> None:
         super().__init__(database, connection, deadline)
         self._session = Session(database, deadline)
         self._other_sessions: list[Session] = []
         self._catalogs: dict[str, Catalog | None] = {}
 
     @classmethod
-    def for_database(cls, database: Database, connection: Connection, deadline: Deadline) -> Self | None:
+    def for_database(cls, database: Database, connection: ApiSession, deadline: Deadline) -> Self | None:
         return cls(database, connection, deadline) if database.dialect == "postgres" else None
 
     @functools.cached_property

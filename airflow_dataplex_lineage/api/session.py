@@ -42,7 +42,7 @@ def _emulator_host() -> str:
     return host
 
 
-class Connection:
+class ApiSession:
     """The endpoint, credentials and pacing that calls share. It is lazy, thread-safe, and starts afresh in a fork.
 
     :param find_credentials: Called when credentials are first needed, and again after they were rejected.

@@ -7,6 +7,7 @@ from airflow.providers.common.compat.sdk import task
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from airflow.providers.google.cloud.operators.gcs import GCSDeleteObjectsOperator
 from airflow.providers.google.cloud.transfers.gcs_to_bigquery import GCSToBigQueryOperator
+from google.cloud.bigquery import SchemaField, Table
 
 from airflow_dataplex_lineage.guard import Waiver, guarded, retire_table
 from airflow_dataplex_lineage.operators import (
@@ -112,3 +113,22 @@ def in_a_filtered_list():
 def test_a_create_that_may_be_passed_over_does_not_excuse_a_drop(shop, function):
     assert start(task(function)().operator).outcome == "fails"
     assert shop.exists(ORDERS)
+
+
+WIDE = [SchemaField("id", "INTEGER"), SchemaField("email", "STRING")]
+
+
+def with_the_used_columns():
+    client().delete_table("test-project.raw.orders")
+    client().create_table(Table("test-project.raw.orders", WIDE))
+
+
+def without_email():
+    client().delete_table("test-project.raw.orders")
+    client().create_table(Table("test-project.raw.orders", schema=[SchemaField("id", "INTEGER")]))
+
+
+@pytest.mark.parametrize(("function", "outcome"), [(with_the_used_columns, "goes on"), (without_email, "fails")])
+def test_the_schema_of_a_clients_new_table_is_compared_before_the_old_one_goes(shop, function, outcome):
+    result = start(task(function)().operator)
+    assert (result.outcome, result.error, "email" in columns(shop)) == (outcome, None, True), result

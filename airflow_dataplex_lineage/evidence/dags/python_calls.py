@@ -16,6 +16,7 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, date, datetime, timedelta
+from types import SimpleNamespace
 from typing import Any
 
 from airflow_dataplex_lineage.evidence.dags import placeholders
@@ -72,8 +73,29 @@ _NOW = re.compile(r"(?:datetime|pendulum|airflow\..*timezone)\.(?:\w+\.)*(?:now|
 _SAME_VALUE = re.compile(
     r"sqlalchemy\.(?:\w+\.)*text$|psycopg2?\.sql\.(?:SQL|Identifier)$|contextlib\.closing$|pathlib\.(?:\w+\.)?\w*Path$"
     r"|(?:os|posix)\.?path\.(?:abspath|realpath)$|builtins\.(?:list|tuple|set|sorted|reversed|iter)$|copy\.(?:deep)?copy$"
-    r"|google\.cloud\.bigquery\.(?:\w+\.)*(?:Table|TableReference\.from_string)$"
+    r"|google\.cloud\.bigquery\.(?:\w+\.)*TableReference\.from_string$"
 )
+_BIGQUERY_CLASS = re.compile(r"google\.cloud\.bigquery\.(?:\w+\.)*(Table|SchemaField)")
+
+
+class _TableId(str):
+    """What ``bigquery.Table(id, schema)`` stands for: its id, which also carries the schema to ``create_table``."""
+
+    fields: list[dict[str, Any]] | None = None
+
+
+def _rest_fields(schema: Any) -> list[dict[str, Any]] | None:
+    """Return a list of ``SchemaField`` as the REST API has it, or ``None`` unless every field is known."""
+    if not isinstance(schema, list | tuple):
+        return None
+    found = []
+    for field in (item.real if isinstance(item, Foreign) else item for item in schema):
+        texts = [getattr(field, name, None) for name in ("name", "field_type", "mode")]
+        inner = _rest_fields(getattr(field, "fields", None))
+        if inner is None or not all(isinstance(text, str) and not placeholders.is_pattern(text) for text in texts):
+            return None
+        found.append(dict(zip(("name", "type", "mode"), texts, strict=True)) | {"fields": inner})
+    return found
 
 
 def _short_range(*bounds: int) -> list[int]:
@@ -257,6 +279,8 @@ class Calls:
         first = arguments[0] if arguments else None
         if _SAME_VALUE.match(name) and len(arguments) == 1:
             return first
+        if bigquery_class := _BIGQUERY_CLASS.fullmatch(name):
+            return self._bigquery_object(bigquery_class[1], arguments, keywords)
         if name in ("builtins.open", "io.open", "_io.open"):
             return Instance(None, {"read": Method(first, "read_text")})
         if name == "functools.partial" and isinstance(first, Function):
@@ -268,6 +292,18 @@ class Calls:
             moment = datetime.strptime(text, *arguments[1:]) if arguments[1:] else datetime.fromisoformat(text)  # noqa: DTZ007
             return moment if text == first else Moment(placeholders.sample_dates(moment))
         return compute(_PURE[name], *arguments, **keywords)
+
+    def _bigquery_object(self, name: str, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        if name == "SchemaField":
+            self.keep([arguments, keywords])
+            given = dict(zip(("name", "field_type", "mode"), arguments, strict=False)) | keywords
+            return Foreign(SimpleNamespace(**{"mode": "NULLABLE", "fields": []} | given))
+        given = dict(zip(("table_ref", "schema"), arguments, strict=False)) | keywords
+        if not isinstance(table := given["table_ref"], str) or is_unknown(table):
+            return table
+        table = _TableId(table)
+        table.fields = _rest_fields(given.get("schema"))
+        return table
 
     def _on_plain(self, owner: Any, name: str, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         if isinstance(owner, str) and name in ("read_text", "open", "resolve", "absolute", "joinpath"):  # A path.
@@ -334,6 +370,8 @@ class Calls:
         if name in ("to_sql", "to_gbq"):
             given = {"if_exists": "fail", "destination_table": given.pop("name", None), **given}
         given.pop("job_config", None)
+        if isinstance(table := given.get("table"), _TableId):
+            given |= {"table": str(table)} | ({"schema_fields": table.fields} if name == "create_table" else {})
         parts = read_arguments(self._plain(given), name.replace("to_", ""), defaults)
         named = [part for part in parts if not isinstance(part, Text)]
         # A method of this name on something else, such as `frame.query("a > 1")`, may be no database's.

@@ -222,6 +222,14 @@ class TaskWatcher:
         if done:
             done()
 
+    @contextlib.contextmanager
+    def in_result_handler(self) -> Iterator[None]:
+        was_checked, self._thread.is_checked = self._is_checked(), False
+        try:
+            yield
+        finally:
+            self._thread.is_checked = was_checked
+
     def on_statement(self, text: str, driver: str, connection: Any) -> intercept.Done:
         called: Set[str] = _NOTHING
         if self.may_change(text):

@@ -196,3 +196,14 @@ def test_pandas_may_replace_a_table_unless_it_loses_a_column_in_use(request, big
     assert replace(id=[1], email=["a"], note=["b"]) == ("goes on", None)
     assert replace(id=[1], email=["a"]) == ("goes on", "clear")
     assert replace(id=[1]) == ("fails", "blocked")
+
+
+def test_a_statement_sent_by_a_result_handler_is_read(database):
+    from airflow.providers.postgres.hooks.postgres import PostgresHook
+
+    def work():
+        script = "CREATE TABLE work (id int)"
+        PostgresHook("warehouse").run(script, handler=lambda cursor: cursor.execute("DROP TABLE orders CASCADE"))
+
+    assert (result := in_task(work)).outcome == "fails", result
+    assert "orders" in database.tables()

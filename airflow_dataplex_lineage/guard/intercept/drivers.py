@@ -268,6 +268,19 @@ def patch_hooks(module: ModuleType) -> None:
     module.DbApiHook.__init_subclass__ = classmethod(__init_subclass__)
 
 
+def _watched_handler(handler: Any) -> Any:
+    """A result handler of the user's may send statements of its own, which were not read with the script."""
+    if not (watching.watcher and callable(handler)) or str(getattr(handler, "__module__", "")).startswith("airflow."):
+        return handler
+    in_handler = watching.watcher.in_result_handler
+
+    def handle(*args: Any, **kwargs: Any) -> Any:
+        with in_handler():
+            return handler(*args, **kwargs)
+
+    return handle
+
+
 def _watched_run(original: Any) -> Any:
     def run(hook: Any, *args: Any, **kwargs: Any) -> Any:
         if not watching.watcher or not (args or "sql" in kwargs):  # A subclass may give `run` any signature.
@@ -279,6 +292,8 @@ def _watched_run(original: Any) -> Any:
         statements = sql if isinstance(sql, list | tuple) else [sql]
         # A composed statement can be read only with a connection, so the driver's patch sees it.
         text = "\n;".join(statements) if all(isinstance(one, str) for one in statements) else ""
+        args = (*args[:3], *map(_watched_handler, args[3:4]), *args[4:])
+        kwargs = {key: _watched_handler(value) if key == "handler" else value for key, value in kwargs.items()}
         with watching.watcher.on_hook_run(text, hook):
             return original(hook, *args, **kwargs)
 

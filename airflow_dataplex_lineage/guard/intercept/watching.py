@@ -36,6 +36,9 @@ class Watcher(Protocol):
     def on_hook_run(self, text: str, hook: Any) -> contextlib.AbstractContextManager[None]:
         """See all the statements of one ``DbApiHook.run`` as a script. They are sent inside the returned context."""
 
+    def in_result_handler(self) -> contextlib.AbstractContextManager[None]:
+        """Return a context, inside such a call, in which each statement is read by itself again."""
+
     def on_files(self, bucket: str, objects: Sequence[str]) -> None:
         """See a list of objects that are about to be deleted one by one."""
 

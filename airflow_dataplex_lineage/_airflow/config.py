@@ -22,6 +22,11 @@ def is_openlineage_loaded() -> bool:
     return "airflow.providers.openlineage.plugins.adapter" in sys.modules
 
 
+def allow_database_lookups() -> None:
+    """Let this process find connections in Airflow's database, as Airflow 3 does only for its own commands."""
+    os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
+
+
 def section(name: str) -> dict[str, str]:
     """Return the keys of a section with their values as text."""
     from airflow.providers.common.compat.sdk import conf

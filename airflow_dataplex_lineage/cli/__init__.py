@@ -14,6 +14,7 @@ import threading
 from collections.abc import Sequence
 
 from airflow_dataplex_lineage import __version__
+from airflow_dataplex_lineage._airflow.config import allow_database_lookups
 from airflow_dataplex_lineage.cli.options import Exit
 from airflow_dataplex_lineage.cli.streams import ForgivingStream
 from airflow_dataplex_lineage.errors import DataplexLineageError, InputError
@@ -49,6 +50,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     interruptible = argv is None and signal.getsignal(signal.SIGINT) is signal.default_int_handler
     if interruptible and words and words[0] not in _SLOW_TO_STOP:
         signal.signal(signal.SIGINT, _interrupt)
+    if argv is None and words[:1] != ["demo"]:  # The demo's Airflow would inherit it.
+        allow_database_lookups()
     out, err = ForgivingStream(sys.stdout), ForgivingStream(sys.stderr)
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         try:

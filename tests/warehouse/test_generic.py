@@ -3,6 +3,8 @@
 import contextlib
 import json
 import sqlite3
+import subprocess
+import sys
 
 import pytest
 
@@ -77,3 +79,14 @@ def test_a_view_that_may_not_be_read_and_a_dead_server_are_gaps(mariadb, lineage
     for uri in (mariadb.uri.replace("root@", f"{mariadb.name}@"), mariadb.uri.replace("root@", "nobody:wrong@")):
         monkeypatch.setenv("AIRFLOW_CONN_MARIADB", uri)
         assert command("impact", mariadb.fqn("orders"), "--conn-id", "mariadb").status == 3
+
+
+def test_the_command_finds_a_connection_in_airflows_database(airflow, tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "shop.db")) as database:
+        database.executescript(";".join(SHOP))
+    airflow.run("connections", "add", "stored", "--conn-type", "sqlite", "--conn-host", str(tmp_path / "shop.db"))
+    words = ["impact", "orders", "--conn-id", "stored", "--evidence", "views", "--format", "json"]
+    done = subprocess.run(
+        [sys.executable, "-m", "airflow_dataplex_lineage.cli", *words], env=airflow.environment, capture_output=True
+    )
+    assert (done.returncode, json.loads(done.stdout)["verdict"]) == (1, "blocked"), done.stderr

@@ -50,7 +50,7 @@ def _measure(file: Path, size: int) -> Iterator[Row]:
     api = LineageApi(ApiSession(Settings.resolve(project_id="shop", location="us")))
     _control("advance", {"seconds": 29 * DAY})
     # The command would take its run from today's date, and only the emulator's clock has moved.
-    links = links_from_rows(read_file(file), api.session.settings, file.name)
+    links = links_from_rows(read_file(file), api.connection.settings, file.name)
     publish(api, ProcessInfo(f"Field lineage from {file.name}", run="day 29"), links)
     _control("advance", {"seconds": 6 * DAY})
     found = _stored()

@@ -104,5 +104,5 @@ def test_an_event_replayed_after_a_week_is_found_by_both_searches(api, send):
 
 
 def test_table_and_column_links_from_a_custom_source_round_trip(api):
-    findings = doctor.examine(lambda: api.session, write_probe=True, wait=INDEX_SECONDS)
+    findings = doctor.examine(lambda: api.connection, write_probe=True, wait=INDEX_SECONDS)
     assert [finding.status for finding in findings if finding.check.endswith(" link")] == ["ok", "ok"]

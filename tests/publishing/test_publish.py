@@ -44,7 +44,7 @@ def test_an_event_that_exists_is_success_when_its_request_id_is_forgotten(api, m
     published = publish(api, STEP, [Link(A, B)])
     with Emulator() as forgetful:
         monkeypatch.setenv("DATAPLEX_LINEAGE_EMULATOR_HOST", forgetful.host)
-        copy = LineageApi(ApiSession(api.session.settings))
+        copy = LineageApi(ApiSession(api.connection.settings))
         copy.create_process(api.get_process(published.process))
         copy.create_run(published.process, api.get_run(published.run))
         copy.create_lineage_event(published.run, events(api, published)[0])

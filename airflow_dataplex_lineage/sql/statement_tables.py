@@ -67,14 +67,14 @@ def script_tables(sql: str, system: str) -> ScriptTables:
 def source_tables(source: str, system: str) -> list[str]:
     """List the tables in anything that may follow ``FROM``, such as ``(select * from orders) t``, or in a query.
 
-    If the parser cannot read it, every name after ``FROM`` or ``JOIN`` is listed: a missing table is worse than an
+    If the parser finds no table, every name after ``FROM`` or ``JOIN`` is listed: a missing table is worse than an
     extra one.
     """
     source = source[:MAX_CHARACTERS]
     if system in ("postgres", "redshift"):  # They fold names that are not quoted.
         source = re.sub(r'"[^"]*+"|([^"]++)', lambda part: part[0].lower() if part[1] else part[0], source)
     parsed = _parse(f"select * from {source}", system) or _parse(source, system)
-    if parsed:
+    if parsed and parsed.in_tables:
         return [table.qualified_name for table in parsed.in_tables]
     code = re.sub(rf"(?s){_COMMENT}|'[^']*+'?", " ", source)
     table = rf"{_PART}(?:\.{_PART})*+"

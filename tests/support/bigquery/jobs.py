@@ -58,8 +58,9 @@ class Jobs:
                 "referencedTables": [reference(name) for name in statement.referenced],
                 **({"schema": {"fields": statement.fields}} if statement.dry_run else {}),
             }
-        if "dbt_invocation_id" in (config.get("labels") or {}) and kind == "query" and not error:
-            written = statement.destination or self._result_table(project, job_id, statement)  # dbt looks it up.
+        is_dbt = "dbt_invocation_id" in (config.get("labels") or {})  # It looks up even a SELECT's table.
+        if kind == "query" and not error and (statement.destination or is_dbt):
+            written = statement.destination or self._result_table(project, job_id, statement)
             resource["configuration"]["query"] = {"destinationTable": reference(written)} | config["query"]
         if not statement.dry_run:
             self._resources[project, job_id], self.results[project, job_id] = resource, statement

@@ -20,6 +20,7 @@ from airflow_dataplex_lineage.cli.streams import ForgivingStream
 from airflow_dataplex_lineage.errors import DataplexLineageError, InputError
 
 # Each has a module of its name in this package, with `add_arguments(parser)` and `run(args) -> Exit`.
+# `run` writes its result to `args.out`.
 COMMANDS = {
     "demo": "Run the main job on this machine, with no Google account.",
     "emulator": "Serve a local Data Lineage API.",
@@ -58,7 +59,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             args = build_parser(words[0] if words else "").parse_args(words)
             if getattr(args, "format", "text") not in _FOR_PEOPLE and not out.isatty():
                 out.use_encoding("utf-8")  # JSON, HTML and the like are UTF-8 whatever the locale.
-            status = _run(args)
+            args.out = out
+            with contextlib.redirect_stdout(err):  # Airflow logs to standard output, which is for the result alone.
+                status = _run(args)
         finally:
             out.flush()
         if isinstance(out.failure, BrokenPipeError):  # The reader has gone, as `head` does.

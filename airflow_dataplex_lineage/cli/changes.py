@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> Exit:
         del change["scope"], change["query"]
         change["expires_at"] = change["expires_at"] and change["expires_at"].isoformat()
     for line in _FORMATS[args.format](found):
-        print(line)
+        print(line, file=args.out)
     if any(change["breaking"] for change in found["changes"]):
         return Exit.FINDINGS
     return Exit.UNKNOWN if found["unreadable"] else Exit.OK

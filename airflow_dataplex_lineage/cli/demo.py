@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> Exit:
         signal.signal(number, _interrupt)
     with tempfile.TemporaryDirectory(prefix="dataplex-lineage-demo-") as home, Emulator() as emulator:
         demo = Demo(Path(home).resolve(), emulator)
-        with demo.running(ui=args.ui):
+        with contextlib.redirect_stdout(args.out), demo.running(ui=args.ui):
             demo.tell(args.report)
             if args.ui:
                 with contextlib.suppress(KeyboardInterrupt):

@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> Exit:
     for finding in doctor.examine(lambda: connection_from(args), write_probe=args.write_probe, wait=args.wait):
         findings.append(finding)
         if args.format == "text":
-            print(finding, flush=True)
+            print(finding, flush=True, file=args.out)
     if args.format == "json":
-        print(json.dumps({"format": 1, "checks": [finding._asdict() for finding in findings]}, indent=2))
+        print(json.dumps({"format": 1, "checks": [finding._asdict() for finding in findings]}, indent=2), file=args.out)
     return Exit.FINDINGS if any(finding.status == doctor.FAILED for finding in findings) else Exit.OK

@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> Exit:
     from airflow_dataplex_lineage.delivery.files import read_events
 
     events = read_events(file if file == "-" else Path(file) for file in args.files)
-    return report(send_events(connect(settings_from(args)), events, progress=show_progress), args.format)
+    return report(send_events(connect(settings_from(args)), events, progress=show_progress), args)
 
 
 def add_delivery_options(parser: argparse.ArgumentParser) -> None:
@@ -43,11 +43,11 @@ def show_progress(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
 
 
-def report(stats: DeliveryStats, style: str) -> Exit:
+def report(stats: DeliveryStats, args: argparse.Namespace) -> Exit:
     """Print the problems and the counts, and return the exit status."""
     for problem in stats.problems:
         print(f"dataplex-lineage: {problem}", file=sys.stderr)
-    print(json.dumps(stats.as_dict(), indent=2) if style == "json" else stats)
+    print(json.dumps(stats.as_dict(), indent=2) if args.format == "json" else stats, file=args.out)
     if stats.counts["invalid"]:
         return Exit.BAD_INPUT
     return Exit.UNKNOWN if stats.undelivered else Exit.OK

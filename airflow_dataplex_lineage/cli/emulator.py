@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> Exit:
     with contextlib.suppress(KeyboardInterrupt), Emulator(args.database, args.host, args.port, faults) as emulator:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.default_int_handler)
-        print(f"DATAPLEX_LINEAGE_EMULATOR_HOST={emulator.host}", flush=True)
+        print(f"DATAPLEX_LINEAGE_EMULATOR_HOST={emulator.host}", flush=True, file=args.out)
         if sys.stderr.isatty():
             print("Export that variable to send lineage calls here. Ctrl-C stops the emulator.", file=sys.stderr)
         while True:

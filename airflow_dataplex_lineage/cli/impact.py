@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
-import sys
 
 from airflow_dataplex_lineage.cli import output
 from airflow_dataplex_lineage.cli.options import (
@@ -39,27 +37,26 @@ def run(args: argparse.Namespace) -> Exit:
     from airflow_dataplex_lineage.report import headline, pull_request
     from airflow_dataplex_lineage.report.remedies import remedy_text
 
-    with contextlib.redirect_stdout(sys.stderr):  # Airflow logs to standard output when it opens a connection.
-        connection = connection_from(args)
-        impact = run_audit(
-            connection,
-            targets=args.targets,
-            column=args.column,
-            sql=[read_script(file) for file in args.sql or ()],
-            default_dataset=args.dataset,
-            conn_id=args.conn_id,
-            dbt=args.dbt,
-            dataform=args.dataform,
-            base=args.base,
-            accept_unknown=args.accept_unknown,
-        )
+    connection = connection_from(args)
+    impact = run_audit(
+        connection,
+        targets=args.targets,
+        column=args.column,
+        sql=[read_script(file) for file in args.sql or ()],
+        default_dataset=args.dataset,
+        conn_id=args.conn_id,
+        dbt=args.dbt,
+        dataform=args.dataform,
+        base=args.base,
+        accept_unknown=args.accept_unknown,
+    )
     if args.format == "github":
-        sys.stdout.writelines(f"{output.github_annotation(*one)}\n" for one in pull_request.annotate(impact))
-        print(headline(impact))
+        args.out.write("".join(f"{output.github_annotation(*one)}\n" for one in pull_request.annotate(impact)))
+        print(headline(impact), file=args.out)
     elif args.format == "markdown" and (args.dbt or args.dataform):
-        sys.stdout.write(pull_request.comment(impact))
+        args.out.write(pull_request.comment(impact))
     else:
         output.show(impact, args)
     if args.format == "text" and (remedies := remedy_text(impact.remedies, in_task=False)):
-        print(f"\n{remedies}", end="")
+        print(f"\n{remedies}", end="", file=args.out)
     return Exit.OK if impact.may_proceed else Exit.FINDINGS if impact.verdict is Verdict.BLOCKED else Exit.UNKNOWN

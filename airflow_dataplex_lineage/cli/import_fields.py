@@ -38,5 +38,5 @@ def run(args: argparse.Namespace) -> Exit:
     links = links_from_rows(rows, connection.settings, origin)
     step = ProcessInfo(args.name or f"Field lineage from {Path(origin).name}")
     published = publish(LineageApi(connection), step, links, show_progress)
-    print(json.dumps(published.as_dict(), indent=2) if args.format == "json" else published)
+    print(json.dumps(published.as_dict(), indent=2) if args.format == "json" else published, file=args.out)
     return Exit.OK

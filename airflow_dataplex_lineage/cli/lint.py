@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> Exit:
             raise InputError(f"There is no file or folder {path!r}.")
     result = _lint_in_scratch_airflow(args.dags)
     for line in _FORMATS[args.format](result):
-        print(line)
+        print(line, file=args.out)
     if any(finding.rule == IMPORT_ERROR for finding in result.findings):
         return Exit.BAD_INPUT
     return Exit.FINDINGS if result.findings else Exit.OK

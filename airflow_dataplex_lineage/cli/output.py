@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from airflow_dataplex_lineage import report
 
@@ -27,10 +27,10 @@ def show(result: Result, args: argparse.Namespace) -> None:
     """Print a result, in colour on a terminal. A warning that the form has no place for goes to standard error."""
     from airflow_dataplex_lineage.report.forms import TEXT_FORMS
 
-    if args.format in TEXT_FORMS and sys.stdout.isatty():
-        _show_in_colour(result, args.format)
+    if args.format in TEXT_FORMS and args.out.isatty():
+        _show_in_colour(result, args.format, args.out)
     else:
-        sys.stdout.write(report.render(result, args.format))
+        args.out.write(report.render(result, args.format))
     if warning := report.caveat(result, args.format):
         print(warning, file=sys.stderr)
 
@@ -43,7 +43,7 @@ def github_annotation(level: str, file: str, line: int, title: str, message: str
     return plain(f"::{level} file={place},line={line},title={title}::{message.replace('%', '%25')}")
 
 
-def _show_in_colour(result: Result, form: str) -> None:
+def _show_in_colour(result: Result, form: str, out: TextIO) -> None:
     from rich.console import Console
     from rich.segment import Segment, Segments
     from rich.style import Style
@@ -52,4 +52,4 @@ def _show_in_colour(result: Result, form: str) -> None:
 
     # Segments are neither read as markup nor wrapped, so a name can be copied whole.
     pieces = (Segment(text, Style.parse(style)) for line in lines(result, form) for text, style in (*line, ("\n", "")))
-    Console().print(Segments(pieces), crop=False, end="")
+    Console(file=out).print(Segments(pieces), crop=False, end="")

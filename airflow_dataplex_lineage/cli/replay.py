@@ -25,4 +25,4 @@ def run(args: argparse.Namespace) -> Exit:
     if args.spool and "://" not in args.spool and not Path(args.spool).expanduser().is_dir():
         print(f"There is no folder {args.spool}. If events were spooled, check --spool.", file=sys.stderr)
     stats = replay(connection, refused=args.refused, everywhere=not args.spool, progress=show_progress)
-    return report(stats, args.format)
+    return report(stats, args)

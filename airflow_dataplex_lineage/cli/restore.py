@@ -34,9 +34,9 @@ def run(args: argparse.Namespace) -> Exit:
         connection = connection_from(args, project_id=receipt.project_id)
     outcomes = restore.restore(connection, receipt, values.items(",".join(args.key)))
     if args.format == "json":
-        print(json.dumps(restore.to_json(outcomes), indent=2))
+        print(json.dumps(restore.to_json(outcomes), indent=2), file=args.out)
     else:
-        print("\n".join(f"{outcome.status:<9} {outcome.message}" for outcome in outcomes))
+        print("\n".join(f"{outcome.status:<9} {outcome.message}" for outcome in outcomes), file=args.out)
     if any(outcome.status == FAILED for outcome in outcomes):
         return Exit.UNKNOWN
     return Exit.OK if all(outcome.is_back for outcome in outcomes) else Exit.FINDINGS

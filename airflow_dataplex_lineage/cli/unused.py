@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> Exit:
     result = find.find_unused(
         connection, args.scopes, lambda targets: run_audit(connection, targets=targets, each_alone=True)
     )
-    sys.stdout.write(forms.render(result, args.format))
+    args.out.write(forms.render(result, args.format))
     if args.format in ("csv", "names"):  # These forms have no place for a warning.
         for warning in (*(f"{gap.reason} {gap.remedy}" for gap in result.gaps), *result.notes):
             print(warning, file=sys.stderr)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import fnmatch
-import sys
 
 from airflow_dataplex_lineage.cli.options import Exit, add_service_options, connection_from
 
@@ -31,7 +30,7 @@ def run(args: argparse.Namespace) -> Exit:
     if not args.dag:
         summary.notes += waiver_notes(connection, summary)
     if args.format == "json":
-        sys.stdout.write(dumps(forms.to_json(summary)))
+        args.out.write(dumps(forms.to_json(summary)))
     else:
-        sys.stdout.write(forms.to_html(summary) if args.format == "html" else forms.to_text(summary))
+        args.out.write(forms.to_html(summary) if args.format == "html" else forms.to_text(summary))
     return Exit.OK

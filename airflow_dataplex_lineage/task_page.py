@@ -26,6 +26,9 @@ def task_page(query: Mapping[str, str]) -> tuple[str, int]:
         why = "It must name a dag_id, a run_id and a task_id. Open the report from the task's own page."
         return notice("This address names no task", why), HTTPStatus.BAD_REQUEST
     now = read_state(task)
+    if now is None and " " in task.run_id:  # On Airflow 2.11.0, signing in turns an address's "+" into a space.
+        task = task._replace(run_id=task.run_id.replace(" ", "+"))
+        now = read_state(task)
     document = _latest_report(task, now) if now else None
     version = repr((now, document and [document.get(key) for key in ("try_number", "checked_at", "verdict")]))
     if "poll" in query:

@@ -5,7 +5,6 @@ With `guard = enforce`, leave `guarded` out: every task is then guarded in the s
 
 from airflow.providers.common.compat.sdk import DAG, task
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
-from airflow.providers.standard.operators.bash import BashOperator
 
 from airflow_dataplex_lineage.guard import guarded
 
@@ -20,7 +19,12 @@ def delete_scratch_tables():
         client.delete_table(table)
 
 
+@task.bash
+def remove_table():
+    return "bq rm -f -t shop:raw.orders_v1"
+
+
 with DAG("guard_any_task", schedule=None, tags=["dataplex-lineage"]):
     guarded(delete_scratch_tables())
-    guarded(BashOperator(task_id="remove_table", bash_command="bq rm -f -t shop:raw.orders_v1"))
+    guarded(remove_table())
     guarded(SQLExecuteQueryOperator(task_id="drop_fax", conn_id="crm", sql="ALTER TABLE customers DROP COLUMN fax"))

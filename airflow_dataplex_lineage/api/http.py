@@ -138,11 +138,11 @@ def network_failure(error: BaseException) -> str:
     while (inner := chain[-1].__cause__ or chain[-1].__context__) and inner not in chain:
         chain.append(inner)
     reasons = [link.strerror for link in chain if isinstance(link, OSError) and link.strerror]
-    host = re.search(r"host='([^']+)', port=(\d+)", str(error))
-    if not (reasons and host):
+    places = [place for link in chain for name in ("pool", "conn") if (place := getattr(link, name, None))]
+    if not (reasons and places):
         return without_proxy_password(str(error))
     by_proxy = " through the proxy" * any(isinstance(link, urllib3.exceptions.ProxyError) for link in chain)
-    return f"{host[1]}:{host[2]} cannot be reached{by_proxy} ({reasons[-1]})"
+    return f"{places[0].host}:{places[0].port} cannot be reached{by_proxy} ({reasons[-1]})"
 
 
 def without_proxy_password(text: str) -> str:

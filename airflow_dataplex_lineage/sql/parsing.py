@@ -20,6 +20,15 @@ _LEAST_NODES = 20_000
 # In GoogleSQL `a.b` in backticks is one name and `a`.`b` is two. sqlglot splits both, unless the dot is hidden.
 _HIDDEN_DOT = "\ue000"
 
+_BEFORE_QUERY = {
+    TokenType.L_PAREN,
+    TokenType.R_PAREN,
+    TokenType.UNION,
+    TokenType.ALL,
+    TokenType.EXCEPT,
+    TokenType.INTERSECT,
+}
+
 # The parser's warnings quote the SQL, which may be another person's job. A task's own use of sqlglot keeps them.
 _parsing = ContextVar("parsing", default=False)
 logging.getLogger("sqlglot").addFilter(lambda _: not _parsing.get())
@@ -31,6 +40,8 @@ def parse(sql: str, dialect_name: str) -> Node:
     tokens = dialect.tokenize(sql)
     if dialect_name == "bigquery":
         _prepare_googlesql(tokens)
+    elif dialect_name == "postgres":
+        _spell_out_table_queries(tokens)
     parser = dialect.parser(max_nodes=_LEAST_NODES + _NODES_PER_TOKEN * len(tokens))
     _parsing.set(True)
     try:
@@ -49,6 +60,14 @@ def _prepare_googlesql(tokens: list[Token]) -> None:
             token.text = token.text.replace(".", _HIDDEN_DOT)
         elif token.token_type is TokenType.OFFSET and tokens[index - 1].token_type is TokenType.WITH:
             _unnest_path_before(tokens, index - 1)
+
+
+def _spell_out_table_queries(tokens: list[Token]) -> None:
+    """Rewrite ``TABLE t``, which sqlglot 30.8 takes for a column and its alias, as ``SELECT * FROM t``."""
+    for index in reversed(range(len(tokens))):
+        if tokens[index].token_type is TokenType.TABLE and (not index or tokens[index - 1].token_type in _BEFORE_QUERY):
+            words = {"SELECT": TokenType.SELECT, "*": TokenType.STAR, "FROM": TokenType.FROM}
+            tokens[index : index + 1] = [Token(kind, word) for word, kind in words.items()]
 
 
 def _unnest_path_before(tokens: list[Token], end: int) -> None:

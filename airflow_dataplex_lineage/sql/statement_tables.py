@@ -73,9 +73,10 @@ def source_tables(source: str, system: str) -> list[str]:
     source = source[:MAX_CHARACTERS]
     if system in ("postgres", "redshift"):  # They fold names that are not quoted.
         source = re.sub(r'"[^"]*+"|([^"]++)', lambda part: part[0].lower() if part[1] else part[0], source)
-    parsed = _parse(f"select * from {source}", system) or _parse(source, system)
-    if parsed and parsed.in_tables:
-        return [table.qualified_name for table in parsed.in_tables]
+    inside = re.sub(r"(?s)\A\s*+\((.*)\)[^()]*+\Z", r"\1", source)  # Older parsers miss a WITH inside brackets.
+    for query in (f"select * from {source}", inside):
+        if (parsed := _parse(query, system)) and parsed.in_tables:
+            return [table.qualified_name for table in parsed.in_tables]
     code = re.sub(rf"(?s){_COMMENT}|'[^']*+'?", " ", source)
     table = rf"{_PART}(?:\.{_PART})*+"
     lists = re.findall(rf"(?i)\b(?:from|join)\s++((?:{table}(?:\s++(?:as\s++)?\w++)?\s*+,\s*+)*{table})", code)

@@ -9,6 +9,7 @@ from google.cloud import datacatalog_lineage_v1 as lineage
 
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.hooks import DataplexLineageHook
+from tests.emulator.calls import between
 
 pytestmark = pytest.mark.airflow
 NOW = datetime.now(UTC)
@@ -112,7 +113,7 @@ def test_the_streaming_request_is_the_one_that_googles_client_sends(hook, lineag
         "root_criteria": {"entities": {"entities": [{"fully_qualified_name": "bigquery:p.d.t"}]}},
         "direction": "UPSTREAM",
         "limits": {"max_depth": 7, "max_results": 10_000},
-        "filters": {"entity_set": "ENTITIES", "time_range": {"start_time": NOW}},
+        "filters": {"entity_set": "ENTITIES", "time_range": between(start_time=NOW)},
     }
     list(hook.get_conn().search_lineage_streaming(official, timeout=30))
 

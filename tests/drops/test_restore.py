@@ -16,6 +16,7 @@ from airflow_dataplex_lineage.drops.entries import Entry
 from airflow_dataplex_lineage.errors import InputError
 from airflow_dataplex_lineage.operators import BigQueryRestoreDropOperator
 from tests.drops.running import ORDERS, ROWS, VIEW, changes, drop, snapshot_of
+from tests.support.googlesql import needs_escapes_in_names
 
 pytestmark = pytest.mark.airflow
 
@@ -214,6 +215,7 @@ def test_any_edit_gives_a_usable_receipt_or_a_clear_error(key, value):
         assert "as a drop receipt" in str(error)
 
 
+@needs_escapes_in_names
 @given(st.text("a`'\"\\;\n -#/*)é😀", min_size=1, max_size=12))
 def test_text_in_sql_stays_text(text):
     def shape(word):

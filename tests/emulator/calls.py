@@ -2,6 +2,8 @@
 
 import uuid
 
+from google.type.interval_pb2 import Interval
+
 PARENT = "projects/test-project/locations/us"
 TIME = "2027-01-01T03:00:00Z"
 
@@ -60,3 +62,10 @@ def record(client, run, *links, **event):
     """Create a lineage event from ``(source, target)`` pairs of entities."""
     links = [{"source": source, "target": target} for source, target in links]
     return client.create_lineage_event(parent=run, lineage_event={"start_time": TIME, "links": links, **event})
+
+
+def between(**bounds):
+    """A time range as a message. Protobuf 4 cannot make one from a dict of datetimes."""
+    return Interval(
+        **{name: {"seconds": int(at.timestamp()), "nanos": at.microsecond * 1000} for name, at in bounds.items()}
+    )

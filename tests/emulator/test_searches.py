@@ -6,7 +6,7 @@ from google.api_core import exceptions
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.emulator.calls import PARENT, entity, new_run, pairs, record, search, short, stream, walk
+from tests.emulator.calls import PARENT, between, entity, new_run, pairs, record, search, short, stream, walk
 
 A = entity("a")
 NOW = datetime.now(UTC)
@@ -84,8 +84,8 @@ def test_a_stream_filters_by_time_and_project(client, lineage_emulator, send):
     lineage_emulator.add_links(pairs("a>old"), when=NOW - timedelta(days=9), project="other")
     lineage_emulator.add_links(pairs("a>new"))
     bound = NOW - timedelta(days=5)
-    assert walk(client, A, filters={"time_range": {"start_time": bound}}) == [(1, "a>new")]
-    assert walk(client, A, filters={"time_range": {"end_time": bound}}) == [(1, "a>old")]
+    assert walk(client, A, filters={"time_range": between(start_time=bound)}) == [(1, "a>new")]
+    assert walk(client, A, filters={"time_range": between(end_time=bound)}) == [(1, "a>old")]
     request = {"locations": ["us"], "direction": "DOWNSTREAM", "rootCriteria": {"entities": {"entities": [A]}}}
     response = send(f"/v1/{PARENT}:searchLineageStreaming", request | {"filters": {"projects": ["projects/other"]}})
     assert [link["target"] for link in response.json()[0]["links"]] == [{"fullyQualifiedName": "custom:old"}]
@@ -144,7 +144,7 @@ def test_a_mask_in_the_url_narrows_the_reply(lineage_emulator, send, parameter):
         ({"locations": ["eu"]}, "location of parent"),
         ({"locations": ["us", "EU"]}, "lower-case"),
         ({"root_criteria": {"entities": {"entities": [A] * 21}}}, "At most 20"),
-        ({"filters": {"time_range": {"start_time": NOW, "end_time": NOW}}}, "At most one"),
+        ({"filters": {"time_range": between(start_time=NOW, end_time=NOW)}}, "At most one"),
     ],
 )
 def test_a_stream_past_a_limit_is_refused(client, options, cause):

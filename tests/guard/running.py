@@ -42,7 +42,8 @@ def start(task, **context):
         running.pre_execute(context=context)
         result.value = running.execute(context=context)
     except Exception as error:
-        if "airflow_dataplex_lineage" in traceback.extract_tb(error.__traceback__)[-1].filename:
+        is_from_c = type(error).__module__.startswith("psycopg2")  # It has no frame of its own, so the guard's is last.
+        if "airflow_dataplex_lineage" in traceback.extract_tb(error.__traceback__)[-1].filename and not is_from_c:
             assert isinstance(error, compat.AirflowException | compat.AirflowFailException), error
             result.outcome = "fails" if isinstance(error, compat.AirflowFailException) else "retries"
             result.message = str(error)

@@ -265,8 +265,10 @@ def test_a_viewer_who_may_not_read_the_dag_is_told_so_and_sees_no_report(site, t
 
 @pytest.mark.skipif(IS_AIRFLOW_3, reason="Airflow 3 has the tab.")
 def test_airflow_2_s_page_of_a_guarded_task_has_a_button_that_opens_the_report(site, tab):
-    tab.goto(f"{site.url}/dags/audits/grid?{urlencode({'dag_run_id': site.run_id, 'task_id': 'drop'})}")
+    tab.goto(f"{site.url}/login/")
     sign_in_by_form(tab, "owner")
+    tab.wait_for_url("**/home")
+    tab.goto(f"{site.url}/dags/audits/grid?{urlencode({'dag_run_id': site.run_id, 'task_id': 'drop'})}")
     tab.click("a[href*=dataplex-lineage]:has-text('Impact report')")
     assert "shop.mart.revenue" in tab.inner_text(".next")
 

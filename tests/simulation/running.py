@@ -94,6 +94,7 @@ class _Night:
         dag.resolve_template_files()
         when = datetime.now(UTC) - timedelta(days=days_ago)
         run = SimpleNamespace(dag_id=dag.dag_id, run_id=run_id, start_date=started or datetime.now(UTC), run_after=when)
+        run.run_type = "manual"
         dates = {"ds": f"{when:%F}", "ds_nodash": f"{when:%Y%m%d}", "logical_date": when}
         for number in numbers:
             result = start(dag.get_task(f"step_{number}"), dag_run=run, run_id=run_id, **dates)

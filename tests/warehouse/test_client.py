@@ -14,6 +14,7 @@ from airflow_dataplex_lineage.api.session import ApiSession
 from airflow_dataplex_lineage.errors import InputError, ServiceError
 from airflow_dataplex_lineage.settings import Settings
 from airflow_dataplex_lineage.sql import BigQueryScope
+from tests.support.googlesql import needs_escapes_in_names
 
 ORDERS = "bigquery:shop.raw.orders"
 
@@ -153,6 +154,7 @@ def test_without_a_project_the_error_names_the_setting(bigquery):
         BigQueryApi(ApiSession(Settings())).describe(ORDERS, soon())
 
 
+@needs_escapes_in_names
 @given(st.text("ab `\\'\n;-", min_size=1))
 def test_a_quoted_name_stays_one_token(name):
     assert len(sqlglot.tokenize(quoted(name), read="bigquery")) == 1

@@ -159,7 +159,8 @@ def check_outcome(airflow, service, metadata, warehouse, bigquery, shops):
 
     assert expected <= links, expected - links
     kept = {table for chain in chains for table in chain[1:]}
-    assert warehouse.tables() == kept
+    drops = {task: state for task, state in tasks.items() if state[0] in ("clean", "drop_used", "drop_unused")}
+    assert warehouse.tables() == kept, (warehouse.tables() ^ kept, drops)
     assert {
         table for table in [*_tables(shops), *itertools.chain(*chains)] if bigquery.exists(f"test-project.raw.{table}")
     } == kept

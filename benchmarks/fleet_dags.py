@@ -39,7 +39,8 @@ def python_task(system, name, sql):
 
 
 for number in range(SHOPS):
-    with DAG(f"shop{number}", schedule="@once", start_date=datetime(2024, 1, 1, tzinfo=UTC), default_args=RETRIES):
+    # It runs once now. Its next run is what keeps the chain in use.
+    with DAG(f"shop{number}", schedule="@yearly", start_date=datetime(2024, 1, 1, tzinfo=UTC), default_args=RETRIES):
         for system, start in (("postgres", f"shop{number}"), ("bigquery", f"raw.shop{number}")):
             either = python_task if number % 2 else sql_task
             builds = [

@@ -9,7 +9,7 @@ import pytest
 
 from airflow_dataplex_lineage.demo.sandbox import IS_AIRFLOW_3
 
-pytestmark = [pytest.mark.airflow, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.airflow, pytest.mark.slow, pytest.mark.timeout(900)]
 
 DAGS = """
     from datetime import datetime

@@ -18,7 +18,7 @@ from tests.report.samples import DENIED, saying, shop, trace_of
 def arguments(kind, *words):
     parser = argparse.ArgumentParser()
     output.add_format_option(parser, kind)
-    return parser.parse_args(words)
+    return parser.parse_args(words, argparse.Namespace(out=sys.stdout))
 
 
 def test_piped_output_is_plain_text_by_default(capsys):
